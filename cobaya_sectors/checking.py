@@ -8,7 +8,7 @@ from pathlib import Path
 from cobaya_sectors import __version__
 from cobaya_sectors.catalog.catalog import Catalog
 from cobaya_sectors.catalog.run import Study, evidences
-from cobaya_sectors.catalog.run_folder import claimed, discard_results
+from cobaya_sectors.catalog.run_folder import discard_results
 from cobaya_sectors.catalog.source import DEFAULT, CatalogLike
 from cobaya_sectors.checks.cross_check import cross_check
 from cobaya_sectors.checks.diagnostics import diagnose
@@ -57,7 +57,7 @@ def check(
     if output is None:
         return _run_checks(study, None, skipped, progress, workers, False)
     folder = Path(output)
-    with claimed(folder, study.plan, force):
+    with study.claim(folder, force):
         found = _run_checks(study, folder, skipped, progress, workers, report)
         if report:
             from cobaya_sectors.report.write import write_report

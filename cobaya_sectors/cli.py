@@ -15,8 +15,8 @@ from cobaya_sectors.errors import DISK_FULL, InputError
 # These are spelled out, so that `--help` imports nothing to find them.
 CHECK_PARTS = ("leakage", "cross-check", "robustness")
 SHIPPED_CATALOGS = (
-    *("geometry", "rivals", "ladder", "compressed", "extended", "growth", "full"),
-    *("cmb", "planck", "act", "desi_dr2"),
+    *("geometry", "rivals", "ladder", "growth", "full", "desi_dr2", "compressed", "extended"),
+    *("compressed_growth", "compressed_full", "cmb", "planck", "act"),
 )
 _CATALOG_HELP = f"a YAML file, or a shipped catalog: {', '.join(SHIPPED_CATALOGS)}"
 _WITH_PROGRESS = ("run", "profile", "tension", "grid", "check", "calibrate")

@@ -1,13 +1,11 @@
 """From a catalog to its report: the evidences, the diagnostics, and the page that shows them."""
 
-from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 
 from cobaya_sectors.averaging.summary import Summary
 from cobaya_sectors.catalog.catalog import Catalog
 from cobaya_sectors.catalog.run import Study, evidences
-from cobaya_sectors.catalog.run_folder import claimed
 from cobaya_sectors.catalog.source import DEFAULT, CatalogLike
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.parallel import on_lead
@@ -45,7 +43,7 @@ def run(
         Study.check(catalog, progress, workers),
         None if output is None else Path(output),
     )
-    with nullcontext() if folder is None else claimed(folder, study.plan, force):
+    with study.claim(folder, force):
         summary = evidences(study, folder, progress, workers)
         if folder is not None and report:
             _report(study, summary, folder, progress, workers)

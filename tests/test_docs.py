@@ -137,7 +137,7 @@ def test_python_examples_run(example, beside_the_examples):
 
 
 def test_the_catalog_page_and_help_name_all_that_ships():
-    assert sorted(SHIPPED_CATALOGS) == shipped_names()
+    assert sorted(SHIPPED_CATALOGS) == sorted(shipped_names())
     page = (ROOT / "docs/catalog.md").read_text(encoding="utf-8")
     rows = " ".join(line for line in page.splitlines() if line.startswith("|"))
     names = [*SHIPPED_CATALOGS, *MODELS, *likelihoods.__all__, *find_catalog(DEFAULT).content]

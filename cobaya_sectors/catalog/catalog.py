@@ -148,8 +148,8 @@ class Catalog:
     learned: dict[str, str] | None = None
 
     @classmethod
-    def read(cls, catalog: CatalogLike) -> Self:
-        source = find_catalog(catalog)
+    def read(cls, catalog: CatalogLike | CatalogSource) -> Self:
+        source = catalog if isinstance(catalog, CatalogSource) else find_catalog(catalog)
         content, where = source.content, source.where
         with naming(where):
             sectors = read_sectors(

@@ -8,7 +8,7 @@ from cobaya_sectors.catalog.job_array import LOGS, MAX_ARRAY_SIZE, JobArray, scr
 from cobaya_sectors.catalog.jobs import cobaya_input
 from cobaya_sectors.catalog.launch import note_fingerprint
 from cobaya_sectors.catalog.run import Study
-from cobaya_sectors.catalog.run_folder import GRID, claimed, places_of
+from cobaya_sectors.catalog.run_folder import GRID, places_of
 from cobaya_sectors.catalog.source import CatalogLike
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.files.storage import write_atomically
@@ -48,7 +48,7 @@ def write_grid(
             raise InputError(f"{str(path)!r}: a job script cannot hold a control character.")
     study = Study.check(catalog, progress)
     elements = {element.name: element for element in study.catalog.elements}
-    with claimed(folder, study.plan, force):
+    with study.claim(folder, force):
         places = places_of(folder, study.plan)
         for place in places:
             text = dump_yaml(cobaya_input(study.catalog, elements[place.element], place))

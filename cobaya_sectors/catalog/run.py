@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import chain, product
@@ -24,7 +24,8 @@ from cobaya_sectors.catalog.learning import describe_learned, with_learning
 from cobaya_sectors.catalog.messages import advising_install, naming, tracked
 from cobaya_sectors.catalog.posteriors import Names, Posteriors, describe_fresh
 from cobaya_sectors.catalog.run_folder import claimed, discard_results, places_of
-from cobaya_sectors.catalog.source import DEFAULT, CatalogLike, absolute
+from cobaya_sectors.catalog.source import DEFAULT, CatalogLike, absolute, shipped_names
+from cobaya_sectors.errors import InputError
 from cobaya_sectors.evidence.family import grouped
 from cobaya_sectors.evidence.identity import plain
 from cobaya_sectors.evidence.problem import Problem
@@ -110,6 +111,11 @@ class Study:
         """The families, in the order that lets workers end together."""
         return sorted(self.families, key=lambda f: -sum(len(m.params) for m in f[0][1].models))
 
+    def claim(self, folder: Path | None, force: bool) -> AbstractContextManager[None]:
+        """Lock the folder, if there is one, for this study. With `force`, delete its run."""
+        advise = partial(_base_that_resumes, self.catalog)
+        return nullcontext() if folder is None else claimed(folder, self.plan, force, advise)
+
     def job(self, dataset: str, element: CatalogElement) -> Job:
         return self.kept.get((dataset, element.name)) or Job.prepare(self.catalog, dataset, element)
 
@@ -120,6 +126,27 @@ class Study:
     def posteriors(self, summary: Summary, folder: Path | None) -> Posteriors:
         elements = {element.name: element for element in self.catalog.elements}
         return Posteriors(summary, folder, lambda dataset, name: self.job(dataset, elements[name]))
+
+
+def _base_that_resumes(catalog: Catalog, saved: Plan) -> str:
+    """Name the `base` that gives a saved run's models and data, which were once the defaults."""
+
+    def gives_saved(other: Catalog) -> bool:
+        data = {name: set(each) for name, each in saved.catalog.get("data", {}).items()}
+        return (
+            other.plan.elements == saved.elements
+            and {name: set(each) for name, each in other.datasets.items()} == data
+            and plain(asdict(other.sampler)) == saved.catalog.get("sampler")
+        )
+
+    for base in () if gives_saved(catalog) else shipped_names():
+        with suppress(InputError):
+            if gives_saved(Catalog.read(catalog.source.on_base(base))):
+                return (
+                    f"To go on with it, add the line `base: {base}` to your catalog, or give "
+                    f"`{base}` if you wrote none. "
+                )
+    return ""
 
 
 def _resolved(catalog: Catalog, data: dict[str, Any]) -> dict[str, Any]:
@@ -154,7 +181,7 @@ def run(
     """Do what `cobaya_sectors.run` does, without the diagnostics and the report."""
     study = Study.check(catalog, progress, workers)
     folder = None if output is None else Path(output)
-    with nullcontext() if folder is None else claimed(folder, study.plan, force):
+    with study.claim(folder, force):
         return evidences(study, folder, progress, workers)
 
 

@@ -7,14 +7,14 @@ Cobaya.
 import json
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from itertools import compress, product
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import portalocker
 
@@ -26,6 +26,9 @@ from cobaya_sectors.files.storage import beside
 from cobaya_sectors.parallel import on_lead
 from cobaya_sectors.parallel.lock import WHOLE, Busy, live_claims, locked
 from cobaya_sectors.samplers import stock
+
+# Says how to go on with the run of a saved plan that differs, or says nothing.
+Adviser: TypeAlias = Callable[[Plan], str]
 
 GRID = "grid"
 # Cobaya holds this file while it runs, and leaves it behind when it is killed.
@@ -51,12 +54,6 @@ _OURS = (*_FROM_EVIDENCES, *_FROM_CATALOG, _RUNS)
 _TRASH = ".deleting"
 _HASH = re.compile("[0-9a-f]{64}")
 _ADVICE = "Choose another folder, or replace it with --force (force=True in Python)."
-# What a saved plan shows of the default of 0.2.0: its CMB, its model of SN and its sampler.
-_EARLIER_DEFAULT = ("CompressedCMB", '"survey_modes"', '{"name": "Evidence", "options": {}}')
-_UPGRADE = (
-    "If it was made with the default of 0.2.0, add the line `base: compressed` to the catalog to "
-    "go on with it, or give `compressed` if you gave no catalog. "
-)
 
 
 @dataclass(frozen=True)
@@ -144,12 +141,14 @@ def require_free(lock: Path) -> None:
 
 
 @contextmanager
-def claimed(folder: Path, plan: Plan, force: bool) -> Iterator[None]:
+def claimed(
+    folder: Path, plan: Plan, force: bool, advise: Adviser = lambda saved: ""
+) -> Iterator[None]:
     """Lock `folder` for the run of `plan`. With `force`, delete the run that it holds."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. The output must be a folder.")
     with locked(folder):
-        on_lead(lambda: _claim(folder, plan, force))
+        on_lead(lambda: _claim(folder, plan, force, advise))
         yield
 
 
@@ -158,10 +157,10 @@ def discard_results(folder: Path) -> None:
     _delete(folder / name for name in _FROM_EVIDENCES)
 
 
-def _claim(folder: Path, plan: Plan, force: bool) -> None:
+def _claim(folder: Path, plan: Plan, force: bool, advise: Adviser) -> None:
     present = [folder / name for name in _OURS if (folder / name).exists()]
     if resuming := (folder / FILE_NAME).exists() and not force:
-        _resume(folder, plan)
+        _resume(folder, plan, advise)
     elif not (folder / FILE_NAME).exists():
         # Without a plan, nothing shows that a folder is ours to delete.
         if path := next(filter(Path.is_dir, present), None):
@@ -183,18 +182,14 @@ def _claim(folder: Path, plan: Plan, force: bool) -> None:
         plan.write(folder)
 
 
-def _resume(folder: Path, plan: Plan) -> None:
+def _resume(folder: Path, plan: Plan, advise: Adviser) -> None:
     """Other thresholds and further seeds change no evidence that the folder has."""
     before = Plan.read(folder)
     more_seeds = set(before.seeds) < set(plan.seeds)
     kept = replace(before, thresholds=plan.thresholds, seeds=(plan if more_seeds else before).seeds)
     saved, wanted = _as_saved(kept), _as_saved(plan)
     if (place := _first_difference(saved, wanted)) is not None:
-        then, now = json.dumps(saved), json.dumps(wanted)
-        lost = any(mark in then and mark not in now for mark in _EARLIER_DEFAULT)
-        raise InputError(
-            f"{folder} holds another run: {place}. {_UPGRADE if lost else ''}{_ADVICE}"
-        )
+        raise InputError(f"{folder} holds another run: {place}. {advise(before)}{_ADVICE}")
     if more_seeds and any((folder / name).exists() for name in _CALIBRATION):
         raise InputError(
             f"{folder} holds a calibration, which is tied to the seeds {list(before.seeds)}. "

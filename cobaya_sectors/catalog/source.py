@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from cobaya_sectors.errors import InputError, unknown
 from cobaya_sectors.files.yaml import read_yaml
@@ -40,6 +40,12 @@ class CatalogSource:
     name: str
     # Relative paths in the catalog start here.
     folder: Path
+    # The keys that the user wrote. A shipped catalog has none.
+    own: dict[str, Any]
+
+    def on_base(self, base: str) -> Self:
+        """Return the user's own keys, with the rest from another shipped catalog."""
+        return replace(self, content=find_catalog(self.own | {"base": base}).content)
 
 
 def find_catalog(catalog: CatalogLike) -> CatalogSource:
@@ -55,7 +61,8 @@ def find_catalog(catalog: CatalogLike) -> CatalogSource:
         raise InputError(f"{where} is an input for `cobaya-run`, not a catalog: it has `theory`.")
     defaults = dict.fromkeys(_OPTIONAL) | read_yaml(_shipped(DEFAULT))
     given = with_known_keys(given, defaults, "key", where)
-    return CatalogSource(defaults | _on_base(given, where), where, name, folder.absolute())
+    own = {} if folder == _shipped(DEFAULT).parent else given
+    return CatalogSource(defaults | _on_base(given, where), where, name, folder.absolute(), own)
 
 
 def _on_base(given: dict[str, Any], where: str) -> dict[str, Any]:
@@ -109,9 +116,10 @@ def _path(catalog: str | PathLike[str]) -> Path:
 
 
 def shipped_names() -> list[str]:
-    """Lists the shipped files that are catalogs, and not inputs for `cobaya-run`."""
-    paths = sorted(_shipped(DEFAULT).parent.glob("*.yaml"))
-    return [path.stem for path in paths if "theory" not in read_yaml(path)]
+    """Lists the shipped catalogs, those with no `base` first, but no inputs for `cobaya-run`."""
+    found = {path.stem: read_yaml(path) for path in _shipped(DEFAULT).parent.glob("*.yaml")}
+    names = (name for name, content in found.items() if "theory" not in content)
+    return sorted(names, key=lambda name: ("base" in found[name], name))
 
 
 def _shipped(name: str) -> Path:

@@ -1,13 +1,16 @@
 """The derived parameters that papers quote, computed for samples after their run."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from cobaya_sectors.arrays import Array
+from cobaya_sectors.errors import InputError
 from cobaya_sectors.evidence.problem import Problem
 from cobaya_sectors.physics.cosmology import NEEDS_RECOMBINATION
 from cobaya_sectors.physics.effects import GEOMETRIC, Effect, union
-from cobaya_sectors.physics.growth import SHARP, SMOOTH, sigma8
-from cobaya_sectors.sectors.registry import is_builtin
+from cobaya_sectors.physics.growth import sigma8
+from cobaya_sectors.theory.switches import growth_grid
 
 LABELS = {
     "omegam": r"\Omega_\mathrm{m}",
@@ -37,8 +40,8 @@ def derived(problem: Problem, x: Array) -> dict[str, Array]:
         learned = {name for each in cosmology.learned for name in each.models if each.lmax}
         effects = union(model.effects for model in problem.models if model.name not in learned)
         if {"logA", "ns"} <= values.keys() and effects in _WITH_SIGMA8:
-            late = Effect.DARK_ENERGY | Effect.GRAVITY
-            smooth = all(is_builtin(model) or not model.effects & late for model in problem.models)
-            found["sigma8"] = sigma8(cosmology, SMOOTH if smooth else SHARP)
-            found["S8"] = found["sigma8"] * np.sqrt(found["omegam"] / 0.3)
+            # A model that is too sharp for growth can still be fitted to the CMB's spectra.
+            with suppress(InputError):
+                found["sigma8"] = sigma8(cosmology, growth_grid(problem.models))
+                found["S8"] = found["sigma8"] * np.sqrt(found["omegam"] / 0.3)
     return found

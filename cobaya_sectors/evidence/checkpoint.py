@@ -121,7 +121,9 @@ def refit_allowance(model: Model, versions: Mapping[str, str]) -> float:
     ours = [each for name, each in versions.items() if name.startswith("cobaya_sectors")]
     if __version__ in ours:
         return 0.0
-    return _REFIT if emulated_blocks(ForwardModel(model)) else _NEW_RECOMBINATION * bool(ours)
+    if emulated_blocks(ForwardModel(model)):
+        return _REFIT
+    return _NEW_RECOMBINATION if ours else 0.0
 
 
 def still_gives(model: Model, done: RunRecord) -> bool:

@@ -132,7 +132,8 @@ def named_models(entries: Any) -> tuple[list[SectorModel], list[SectorModel]]:
     with suppress(InputError):
         for name, options in named_options(entries or {}, _WHERE).items():
             models.append(make_model(name, options, _WHERE))
-            users += models[-1:] * is_user_model(name, options)
+            if is_user_model(name, options):
+                users.append(models[-1])
     return models, users
 
 

@@ -61,7 +61,7 @@ def test_mu_sigma_lies_in_the_basis():
 
 
 def test_the_shipped_catalog_does_not_leak():
-    catalog = Catalog.read("growth")
+    catalog = Catalog.read("compressed_growth")
     assert len({element.sectors for element in catalog.elements}) == 16
     result = leakage(replace(catalog, datasets={"union3": catalog.datasets["union3"]}))
     assert result["passed"]

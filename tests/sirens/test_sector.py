@@ -149,7 +149,7 @@ def test_the_forecast_finds_its_injection_and_says_mock(tmp_path):
 
 
 def test_full_has_every_pattern():
-    catalog = Catalog.read("full")
+    catalog = Catalog.read("compressed_full")
     assert len({each.pattern for each in catalog.plan.elements.values()}) == 32
     model = build_model(catalog.model_input("union3", catalog.elements[-1]))
     assert set(find_sectors(model).switches.values()) == {1}

@@ -1,7 +1,6 @@
 """`cobaya-sectors tension` from Python: which groups to compare, and the result."""
 
 from collections.abc import Collection, Sequence
-from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from cobaya_sectors.catalog.catalog import Catalog
 from cobaya_sectors.catalog.elements import CatalogElement
 from cobaya_sectors.catalog.messages import naming
 from cobaya_sectors.catalog.run import Study
-from cobaya_sectors.catalog.run_folder import claimed
 from cobaya_sectors.catalog.source import DEFAULT, CatalogLike, known_spelling
 from cobaya_sectors.checks.tension.fits import Task, fit_all
 from cobaya_sectors.checks.tension.groups import (
@@ -89,7 +87,7 @@ def tension(
         for each in chosen
     }
     folder = None if output is None else Path(output)
-    with nullcontext() if folder is None else claimed(folder, study.plan, force):
+    with study.claim(folder, force):
         fits = fit_all(tasks, folder and folder / FOLDER, study.fast, progress, workers)
         found = Tensions(
             format=FORMAT,
