@@ -13,6 +13,8 @@ from cobaya_sectors.files.json_object import JsonObject
 Interval: TypeAlias = list[float | None]
 # The key of the priors' part among a fit's χ².
 PRIORS = "priors"
+# Fewer effective samples leave the end of a 95% interval uncertain by over 0.12σ.
+TOO_FEW = 500
 _INFORMATION = ("mean_lnL", "D_KL", "d_G")
 
 

@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 
 from cobaya_sectors.arrays import Array
-from cobaya_sectors.averaging.constraints import PRIORS, Description, FitResult
+from cobaya_sectors.averaging.constraints import PRIORS, TOO_FEW, Description, FitResult
 from cobaya_sectors.averaging.pooled import Pooled
 from cobaya_sectors.constraints.derived import LABELS, derived
 from cobaya_sectors.constraints.intervals import constraints
@@ -58,7 +58,7 @@ def is_loose(problem: Problem, samples: Pooled) -> bool:
 
 
 def pooled(problem: Problem, runs: Sequence[PosteriorSamples], rng: np.random.Generator) -> Pooled:
-    """Join the runs, and draw more where they hold too few samples and draws are cheap.
+    """Join the runs, and draw more where they hold too few samples.
 
     A run stops when ln Z is precise, which can take far fewer draws than a 95% limit needs. Nor
     does ln Z notice a thin tail at an edge, so there the runs only show new draws where to start.
@@ -66,11 +66,13 @@ def pooled(problem: Problem, runs: Sequence[PosteriorSamples], rng: np.random.Ge
     priors, known = problem.described_priors, Pooled.of(runs, problem.described_priors)
     cheap = problem if problem.on_builtin or problem.takes_batches else twin_of(problem.model)
     if cheap is None or set(cheap.priors.names) != set(problem.priors.names):
-        return known.varied()
-    loose = is_loose(problem, known)
-    wanted = ENOUGH_AT_AN_EDGE if loose else ENOUGH - effective_size(known.weights)
+        cheap = problem
+    loose, size = is_loose(problem, known), effective_size(known.weights)
+    wanted = ENOUGH_AT_AN_EDGE if loose else ENOUGH - size
     more = _more(problem, cheap, known, wanted, rng) if wanted > 0 and cheap.takes_batches else []
-    if loose and sum(effective_size(run.weights) for run in more) >= wanted:
+    if not more and size < TOO_FEW and not problem.takes_batches:
+        more = _more(problem, problem, known, TOO_FEW - size, rng)
+    elif loose and sum(effective_size(run.weights) for run in more) >= wanted:
         runs = []
     return Pooled.of([_with_derived(cheap, run) for run in (*runs, *more)], priors).varied()
 

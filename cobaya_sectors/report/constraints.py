@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from cobaya_sectors.averaging.constraints import PRIORS, Constraint, FitResult, Interval
+from cobaya_sectors.averaging.constraints import PRIORS, TOO_FEW, Constraint, FitResult, Interval
 from cobaya_sectors.averaging.pooled import reference_of
 from cobaya_sectors.averaging.profiles import Profiles
 from cobaya_sectors.averaging.status import UNRESOLVED
@@ -32,8 +32,6 @@ Names: TypeAlias = tuple[str, str]
 _COMPARED, _MOST_OWN = ("omegam", "H0", "rdragh", "sigma8", "S8"), 4
 # As in GetDist, errors that differ by less than this share are written as one.
 _ALIKE = 0.1
-# Fewer effective samples leave the end of a 95% interval uncertain by over 0.12σ.
-_FEW = 500
 _FIGURES = {
     "chi2": "χ²",
     "delta_chi2": "Δχ²",
@@ -118,7 +116,7 @@ def _caption(summary: Summary, pairs: Sequence[Names], text: str) -> str:
     doubts = {
         "Unresolved, and not to be quoted": lambda each: each.status == UNRESOLVED,
         "Too few samples for a 95% limit, which more seeds would give": lambda each: (
-            (each.ess or _FEW) < _FEW
+            (each.ess or TOO_FEW) < TOO_FEW
         ),
     }
     for doubt, applies in doubts.items():

@@ -1,12 +1,12 @@
 """The tables, samples and figures of a finished run, from the command and from Python."""
 
-import ast
 import io
-import json
 import pickle
 import shutil
 from pathlib import Path
 
+import nbclient
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
@@ -140,6 +140,16 @@ def test_a_boltzmann_codes_few_draws_are_filled_up_from_its_twin():
     assert row["chi2"] == pytest.approx(exact["chi2"], abs=0.1)
 
 
+def test_few_draws_are_filled_up_from_the_code_where_the_twin_lacks_a_parameter():
+    catalog = {"base": "compressed", "sectors": {}, "datasets": {}, "seeds": [1], "engine": "camb"}
+    catalog |= {"params": {"kd": None}, "sampler": {"Evidence": {"precision": 0.1}}}
+    result = cobaya_sectors.run(catalog, workers=1)
+    [row] = result.table()
+    assert result.datasets["default"].elements["baseline"].runs[0].ess < 300 < 500 < row["ess"]
+    # Planck 2018 has a damping wavenumber of 0.1409 ± 0.0003 per Mpc.
+    assert row["kd"] == pytest.approx(0.1409, abs=0.001)
+
+
 @pytest.mark.parametrize("release", ["format_1", "format_2"])
 def test_folders_of_earlier_releases_open(release):
     result = cobaya_sectors.load(TESTS / "formats" / release)
@@ -147,20 +157,14 @@ def test_folders_of_earlier_releases_open(release):
     assert "<table>" in result._repr_html_()
 
 
-def test_the_notebook_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    notebook = json.loads((TESTS.parent / "docs/examples/tour.ipynb").read_text(encoding="utf-8"))
-    names, shown = {}, []
-    for cell in (each for each in notebook["cells"] if each["cell_type"] == "code"):
-        *statements, last = ast.parse("".join(cell["source"])).body
-        exec(compile(ast.Module(statements, []), cell["id"], "exec"), names)
-        # Jupyter shows a cell's last value through these methods.
-        value = eval(compile(ast.Expression(last.value), cell["id"], "eval"), names)
-        forms = (getattr(value, name, str)() for name in ("_repr_svg_", "_repr_html_"))
-        shown.append(next(filter(None, forms), ""))
-    assert sum("<svg" in each for each in shown) == 3
-    assert sum("<table" in each for each in shown) == 5
+def test_the_notebook_runs(tmp_path):
+    notebook = nbformat.read(TESTS.parent / "docs/examples/tour.ipynb", as_version=4)
+    nbclient.execute(notebook, cwd=str(tmp_path), timeout=300)
+    outputs = [each for cell in notebook.cells for each in cell.get("outputs", [])]
+    assert not [each.text for each in outputs if each.get("name") == "stderr"]
+    shown = [each.get("data", {}) for each in outputs]
+    assert sum("<svg" in each.get("image/svg+xml", "") for each in shown) == 3
+    assert sum("<table" in each.get("text/html", "") for each in shown) == 5
 
 
 def test_other_samplers_runs_get_intervals_of_their_own_parameters(tmp_path):
