@@ -34,7 +34,7 @@ class OutlierBlock(LeastSquaresBlock):
     """The mixture over tracers. Its mocks are those of the Gaussian block that it is made from."""
 
     def __init__(self, plain: BAOBlock, factor: float) -> None:
-        self._plain, self.needs = plain, plain.needs
+        self._plain, self._factor, self.needs = plain, factor, plain.needs
         z, whitener = plain.measurements.z, plain.gaussian.whitener
         self._tracers = np.unique(z)
         self._scales = np.where(self._tracers[:, None] == z, float(factor), 1.0)
@@ -52,8 +52,15 @@ class OutlierBlock(LeastSquaresBlock):
         return top + np.log(np.exp(terms - top).sum(axis=0))
 
     def _chances(self, chi2: Array) -> Array:
-        """Return the probability that each tracer is the outlier, as (tracers, points)."""
         return softmax(self._log_priors[:, None] - 0.5 * chi2, axis=0)
+
+    def chances(self, predictions: Predictions) -> Array:
+        """Return the probability that each tracer is the outlier, as (tracers, points)."""
+        return self._chances(self._chi2(self._plain.residuals(predictions)))
+
+    def widened(self, ratio: float) -> Self:
+        """Scale the outlier's own offset, which adds in quadrature to its published error."""
+        return type(self)(self._plain, np.sqrt(1 + ratio**2 * (self._factor**2 - 1)))
 
     def log_likelihood(self, predictions: Predictions) -> Array:
         return self._plain.gaussian.log_norm + self._log_mixture(self._plain.residuals(predictions))
@@ -93,6 +100,6 @@ class OutlierBlock(LeastSquaresBlock):
         return self._plain.chi2_parts(predictions) | {"outlier": 2 * change}
 
     def describe(self, predictions: Predictions, absorbed: Array) -> dict[str, Any]:
-        chances = self._chances(self._chi2(self._plain.residuals(predictions)))[:, 0]
+        chances = self.chances(predictions)[:, 0]
         outlier = {"z": self._tracers.tolist(), "probability": chances.tolist()}
         return self._plain.describe(predictions, absorbed) | {"outlier": outlier}

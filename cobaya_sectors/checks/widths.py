@@ -9,6 +9,7 @@ covers every π_ρ is reweighted, and if that fails too, the element is run unde
 |---|---|
 | Gaussian, sampled or marginalised | Its deviation |
 | A scale with amplitudes, as in `w_smooth` | Both ends of the scale's range |
+| An outlying BAO tracer | The error that is added, in quadrature, to the published one |
 | Any other, such as a uniform one | Its range, about the posterior |
 
 A model may mean nothing beyond the bounds of a uniform prior, so it is never evaluated there. Where
@@ -23,10 +24,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, ndtr, ndtri, softmax
+from scipy.special import logsumexp, ndtr, ndtri, rel_entr, softmax
 
 from cobaya_sectors.arrays import Array
 from cobaya_sectors.averaging.ranges import FACTORS, Sensitivity
+from cobaya_sectors.blocks.bao_outlier import OutlierBlock, OutlyingTracer
 from cobaya_sectors.blocks.block import ConditionalBlock
 from cobaya_sectors.blocks.supernova import SupernovaBlock
 from cobaya_sectors.errors import InputError
@@ -36,6 +38,7 @@ from cobaya_sectors.evidence.priors import Priors
 from cobaya_sectors.evidence.problem import Problem
 from cobaya_sectors.evidence.surrogate import twin_of
 from cobaya_sectors.evidence.target import Samples, Settings, uniform_points
+from cobaya_sectors.physics.predictions import Predictions
 from cobaya_sectors.physics.sectors import SUPERNOVAE
 from cobaya_sectors.sectors.model import SectorModel
 from cobaya_sectors.weights import effective_size, resample
@@ -90,6 +93,7 @@ class SectorPrior:
         self._low, self._high = priors.to_parameters(np.outer([-10, 10], np.ones(len(priors))))
         offsets = [_holds_offsets(each, sector) for each in problem.models if each.calibration()]
         self._has_offsets = any(offsets)
+        self._has_outlier = any(isinstance(each, OutlyingTracer) for each in models)
         # The block has one set of axes for all offsets, and others may be conditioned on it.
         correlated = any(isinstance(each, ConditionalBlock) for each in problem.blocks.values())
         self._separable = not any(offsets) or (all(offsets) and not correlated)
@@ -107,16 +111,25 @@ class SectorPrior:
         # The noise of the moments alone would give this much.
         total -= z.shape[1] * (z.shape[1] + 3) / 4 / effective_size(self._samples.weights)
         total += sum(_divergence(m, given.weights, v) for m, v in given.amplitudes)
-        return max(total, 0.0)
+        for block, predictions in self._outliers:
+            chances = block.chances(predictions) @ given.weights
+            total += rel_entr(chances, 1 / len(chances)).sum()
+        return max(float(total), 0.0)
 
     @cached_property
     def _given(self) -> _Posterior:
         points, weights = self._samples.points, self._samples.weights
-        if self._has_offsets and not self._problem.on_builtin:
+        if (self._has_offsets or self._has_outlier) and not self._problem.on_builtin:
             rows, counts = resample(weights, _SLOW_DRAWS, self._rng)
             points, weights = points[rows], counts / _SLOW_DRAWS
         amplitudes = self._amplitudes(self._problem, points)
         return _Posterior(Estimate(0.0, 0.0), points, weights / weights.sum(), 1, 1, amplitudes)
+
+    @cached_property
+    def _outliers(self) -> list[tuple[OutlierBlock, Predictions]]:
+        blocks = self._problem.blocks.values() if self._has_outlier else ()
+        own = (each for each in blocks if isinstance(each, OutlierBlock))
+        return [(each, self._problem.predict(self._given.points)) for each in own]
 
     def _amplitudes(self, problem: Problem, points: Array) -> list[tuple[Array, Array]]:
         if not self._has_offsets:
@@ -186,6 +199,13 @@ class SectorPrior:
             total += math.log((below[ends] - below[:-1]).max() / factor)
         return total
 
+    def _of_outlier(self, factor: float) -> float:
+        """Return the change of ln Z from the size of an outlier."""
+        logs = np.zeros(len(self._given.weights))
+        for block, at in self._outliers:
+            logs += block.widened(factor).log_likelihood(at) - block.log_likelihood(at)
+        return float(logsumexp(logs, b=self._given.weights)) if self._outliers else 0.0
+
     def _of_cuts(self, factor: float) -> float:
         """Return the change of the ln normalisation of the external priors."""
         problem, moving = self._problem, self._normal | self._scale
@@ -220,7 +240,7 @@ def shifts_together(
     def whole(prior: SectorPrior, factor: float) -> Estimate | None:
         if prior not in found or (part := found[prior][factor]) is None:
             return None
-        rest = prior._of_ranges(factor) - prior._of_cuts(factor)
+        rest = prior._of_ranges(factor) + prior._of_outlier(factor) - prior._of_cuts(factor)
         return Estimate(float(part.value + rest), part.error)
 
     return [[whole(each, factor) for factor in factors] for each in priors]

@@ -244,7 +244,7 @@ def profile(found: Profiles) -> Table:
         "and the posterior's mean and credible intervals."
     )
     if edges:
-        caption += f" For {in_words(edges)}, the profile's allow for the edge (Feldman-Cousins)."
+        caption += f" On {in_words(edges)} the profile meets an edge, so follows Feldman & Cousins."
     for name, each in found.datasets.items():
         caption += "".join(f" {titled(name)}: {warning}" for warning in each.warnings)
     notices = dict.fromkeys(each.notice for each in found.datasets.values())

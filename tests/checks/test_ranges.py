@@ -47,6 +47,15 @@ def test_each_shift_matches_a_run_under_that_prior(folder, sector, sigma):
     assert_shifts_match(folder, sector, others, 0.04)
 
 
+def test_an_outliers_size_is_varied_and_its_tracer_counts_as_information(tmp_path):
+    def catalog(factor):
+        return SMALL | {"sectors": {"BAO": {"bao_outlier": {"factor": factor}}}}
+
+    told = sectors(diagnosed(catalog(3), tmp_path))["BAO"]
+    assert_shifts_match(tmp_path, "BAO", [catalog(3**0.5), catalog(33**0.5)], 0.04)
+    assert told.information > 0.1 and not told.untested
+
+
 def test_the_ends_are_those_of_the_four_choices(folder):
     told = sectors(Summary.read(folder))["SN"]
     found = [

@@ -199,7 +199,7 @@ def test_the_terminal_has_at_most_30_lines_however_much_there_is():
     lines = console.file.getvalue().splitlines()
     # The command adds one.
     assert len(lines) < 30 and max(map(len, lines)) <= 80
-    assert lines[0] == "FORECAST" and "all 20 pairs and 50 elements" in lines[-1]
+    assert lines[0] == "FORECAST" and "has the rest" in lines[-1]
 
 
 def test_the_command_adds_to_a_run_and_its_report(tmp_path, capsys, few_draws):

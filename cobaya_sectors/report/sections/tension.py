@@ -75,24 +75,22 @@ def tension_section(saved: "Saved") -> Iterator[Part]:
         folded=True,
     )
     reasons = _reasons(found.pairs)
-    more = [f"{FILE_NAME} has {len(reasons) - _MOST_REASONS} more."] * (
-        len(reasons) > _MOST_REASONS
-    )
-    yield Bullets("Why figures are missing or in doubt", reasons[:_MOST_REASONS] + more)
+    if len(reasons) > _MOST_REASONS:
+        reasons[_MOST_REASONS:] = [f"{FILE_NAME} has {len(reasons) - _MOST_REASONS} more."]
+    yield Bullets("Why figures are missing or in doubt", reasons)
 
 
 def print_tensions(found: Tensions, console: Console | None = None) -> None:
     """Print each comparison under the first element, and its Nσ under the others."""
     console = console or Console()
     comparisons, (first, *others) = _comparisons(found.pairs), _elements(found.pairs)
-    shown = dict(list(comparisons.items())[:_MOST_COMPARISONS])
+    shown = dict(list(comparisons.items())[: _MOST_COMPARISONS if others else _ROWS])
     reasons = _reasons(found.pairs)
     before = [found.forecast] if found.forecast else []
     after = ["A dash marks no Nσ, and ? errors in doubt. " + reasons[0]] if reasons else []
     room = _ROWS - len(shown) - len(before)
     if len(shown) < len(comparisons) or len(others) > room:
-        counts = f"{len(comparisons)} pairs and {1 + len(others)} elements"
-        after.append(f"{FILE_NAME} has all {counts}. See --dataset, --element.")
+        after.append(f"{FILE_NAME} has the rest. Choose with --dataset and --element.")
 
     def say(line: str, style: str = "") -> None:
         console.print(Text(one_line(line), style), no_wrap=True, overflow="ellipsis")
