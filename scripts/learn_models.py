@@ -1,7 +1,7 @@
 """Learn a built-in model from CAMB or CLASS, as a catalog would a user's, and ship the fit.
 
-The calls go where the model's posteriors lie on Planck and ACT, with and without a local H0, alone
-and beside late-time models. They are kept in FOLDER, so the script resumes.
+The calls go where the posteriors of all its elements in `rivals` and `ladder` lie, and its own on
+ACT. They are kept in FOLDER, so the script resumes.
 """
 
 import argparse
@@ -20,38 +20,32 @@ from cobaya_sectors.sectors.registry import MODELS
 CODES = {
     "mnu": ("camb", 92, 16),
     "neff": ("camb", 92, 16),
-    "ede": ("camb", 370, 96),
-    "electron_mass": ("classy", 52, 12),
+    "ede": ("camb", 650, 64),
+    "electron_mass": ("classy", 68, 10),
 }
 # Its change is large and far from linear, and is learned better as a multiple of this parameter.
 NEUTRAL = {"ede": ("fde_zc", 0.0)}
 # A field that starts near the top of its potential, at π, waits there.
 POLES = {"ede": {"theta_i": 3.29}}
-_PLANCK = {"DESIBAO": None, "Planck2018": None}
-DATASETS = {
-    "planck": _PLANCK | {"CMBLensing": None, "PantheonPlus": None},
-    "planck_h0": _PLANCK | {"CMBLensing": None, "PantheonPlusSH0ES": None},
-    "no_lensing": _PLANCK,
+CATALOGS = ("rivals", "ladder")
+# The model is also learned alone on these.
+OTHER_DATA = {
+    "no_lensing": {"DESIBAO": None, "Planck2018": None},
     "act": {"DESIBAO": None, "ACTDR6": None, "Union3": None},
     "both": {"DESIBAO": None, "ACTDR6": {"with_planck": True}, "CMBLensing": None, "Union3": None},
-}
-# The other models beside which each data set is fitted.
-BESIDE = {
-    "planck": ("", "cpl", "curvature", "w_modes", "tau_offset"),
-    "planck_h0": ("", "cpl", "tau_offset"),
 }
 
 
 def subject(name: str, folder: Path) -> Subject:
-    sectors: dict[str, Any] = {"E": ["cpl", "curvature", "w_modes"], MODELS[name].sector: [name]}
-    sectors["CMB"] = ["tau_offset"]
-    content = {"sectors": sectors, "likelihood": {}, "datasets": DATASETS, "engine": CODES[name][0]}
-    catalog = Catalog.read(content)
-    elements = {frozenset(element.name.split("+")): element for element in catalog.elements}
+    alone = {"sectors": {MODELS[name].sector: [name]}, "likelihood": {}, "datasets": OTHER_DATA}
+    contents: list[dict[str, Any]] = [alone, *({"base": each} for each in CATALOGS)]
+    catalogs = [Catalog.read(each | {"engine": CODES[name][0]}) for each in contents]
     pairs = [
-        (catalog, dataset, elements[frozenset([name, other or name])])
-        for dataset in DATASETS
-        for other in BESIDE.get(dataset, [""])
+        (catalog, dataset, element)
+        for catalog in catalogs
+        for dataset in catalog.datasets
+        for element in catalog.elements
+        if name in element.name.split("+")
     ]
     found = subject_of(pairs, name, pairs[0][2].models, (), LMAX, folder)
     blank = replace(found.blank, poles=POLES.get(name, {}))

@@ -1,7 +1,8 @@
 """Learning in rounds: find the posteriors, call the code there, test on those calls, and refit.
 
 The first calls fill the prior of the new parameters. Each later round draws half of its calls from
-the posteriors, which measure the error, and half from further out, which keep the edge away.
+the posteriors, which measure the error. The other half go beyond any edge that a posterior runs
+into, and then to where they lower the error most.
 """
 
 import math
@@ -24,6 +25,7 @@ from cobaya_sectors.evidence.target import Samples, Settings
 from cobaya_sectors.learning.calls import Call, Code, Point, Tracker
 from cobaya_sectors.learning.changes import Changes, Comparison, metric
 from cobaya_sectors.learning.fit import fit_regression
+from cobaya_sectors.learning.placing import most_telling, outermost
 from cobaya_sectors.parallel import on_lead, parallel_map
 from cobaya_sectors.physics.cmb.emulator import INPUTS, fitted_emulator
 from cobaya_sectors.physics.learned import DEPTHS, PRIMORDIAL, STANDARD_INPUTS, Learned
@@ -45,11 +47,11 @@ _BOX = {
 _REFERENCES, _REFERENCE_SHARE = 4, 0.15
 _LCDM = {"H0": 68.2, "ombh2": 0.0225, "omch2": 0.118, "thetastar": 1.0412, "ns": 0.969}
 _LCDM |= {"tau": 0.058, "logA": 2.934}
-# Each round finds the posteriors of so many elements and data sets, in turn.
-_POSTERIORS = 12
+# Each round finds the posteriors of so many elements and data sets, or of this share if more.
+_POSTERIORS, _SHARE_OF_POSTERIORS = 12, 1 / 3
 _ROUGH = Settings(precision=0.1, max_calls=60_000, fallback=False)
-# The outer half of a round has the likelihood's power lowered to this.
-_TEMPERED = 0.25
+# Outer draws have the likelihood's power lowered to this, and the error there counts for so much.
+_TEMPERED, _OUTER_WEIGHT = 0.25, 0.05
 _CANDIDATES, _KEPT = 32, 2000
 _MOST_LOST = 0.5
 
@@ -96,19 +98,32 @@ class Learner:
         self._comparison = Comparison(subject.blank, subject.models, subject.exact)
         count = len(subject.blank.parameters)
         self._budget = goal.calls or 25 + 125 * max(count, 1)
-        self._first, self._round = 16 + 8 * count, goal.calls_per_round or 10 + 6 * count
+        self._first = 16 + 8 * count
+        self._round = min(goal.calls_per_round or 10 + 6 * count, 2 * _CANDIDATES)
         # The lowest and highest value of each new parameter, in each posterior that is known.
         self._extents: dict[int, Array] = {}
-        self._starts: dict[int, Samples | None] = {}
+        # The last posterior of each problem, in the order in which they were found.
+        self._known: dict[int, _Posterior] = {}
 
     def _problem(self, index: int) -> Problem:
         return self._subject.problems[index]()
 
     def serves(self, fit: Learned) -> bool:
         """Tell whether a fit from another study is good enough for this one as it is."""
-        found = self._posteriors(fit, range(len(self._subject.problems)))
-        worst = max(2 * self._goal.rms_error, fit.rms_error)
-        return not fit.doubts and all(each.inside and each.rms_error <= worst for each in found)
+        return not fit.doubts and self._covers(fit, range(len(self._subject.problems)))
+
+    def _covers(self, fit: Learned, indices: Sequence[int]) -> bool:
+        return all(self._covered(each, fit) for each in self._posteriors(fit, indices))
+
+    def _covered(self, posterior: _Posterior, fit: Learned) -> bool:
+        worst = 2 * max(self._goal.rms_error, fit.rms_error)
+        return posterior.inside and posterior.rms_error <= worst
+
+    def _due(self, fit: Learned) -> list[int]:
+        """Return the problems whose posteriors were not covered when last seen, or never seen."""
+        order = random_stream(self._goal.seed).permutation(len(self._subject.problems)).tolist()
+        wanting = [index for index, each in self._known.items() if not self._covered(each, fit)]
+        return [index for index in order if index not in self._known] + wanting
 
     def learn(self, report: Callable[[Learned], None] = lambda fit: None) -> Learned:
         code, total = self._subject.code, len(self._subject.problems)
@@ -121,18 +136,17 @@ class Learner:
         if len(calls) + self._round > budget:
             budget = len(calls) + max(budget // 3, self._round)
         fit, tests = self._fitted(calls), list[_Test]()
-        order = random_stream(self._goal.seed).permutation(total)
+        size, tested = max(_POSTERIORS, math.ceil(_SHARE_OF_POSTERIORS * total)), fit
         while True:
-            turn = np.roll(order, -_POSTERIORS * len(tests))[:_POSTERIORS]
-            posteriors = self._posteriors(fit, turn.tolist())
-            fresh, test = self._fresh(fit, posteriors, len(calls))
+            turn = list(dict.fromkeys([*self._due(tested), *self._known]))[:size]
+            fresh, test = self._fresh(fit, self._posteriors(fit, turn), len(calls))
             calls, tests = [*calls, *fresh], [*tests, test]
             fit = self._fitted(calls)
             report(tested := _with_errors(fit, tests))
-            seen = len(self._extents) == total or len(tests) > 2
-            settled = seen and len(tests) > 1 and all(each.inside for each in posteriors)
-            spent = len(calls) + self._round > budget
-            if spent or (settled and tested.rms_error <= self._goal.rms_error):
+            if len(calls) + self._round > budget:
+                return tested
+            accurate = len(tests) > 1 and tested.rms_error <= self._goal.rms_error
+            if accurate and self._covers(tested, self._due(tested)):
                 return tested
 
     def _first_points(self) -> list[Point]:
@@ -210,8 +224,9 @@ class Learner:
 
         def posterior(index: int) -> _Posterior:
             problem, rng = self._problem(index), random_stream(fit.label, index)
+            last = self._known.get(index)
             with without_mpi():
-                result = integrate(problem.target(), _ROUGH, rng, self._starts.get(index))
+                result = integrate(problem.target(), _ROUGH, rng, last.start if last else None)
             points, weights = result.samples.points, result.samples.weights
             with np.errstate(divide="ignore"):
                 logs = np.log(weights) + np.outer([0, _TEMPERED - 1], result.log_likelihood)
@@ -229,7 +244,8 @@ class Learner:
         for each in found:
             values = self._problem(each.problem).inputs(np.vstack(each.draws))
             new = fit.inputs(0, values)[:, len(STANDARD_INPUTS[0]) :]
-            self._starts[each.problem] = each.start
+            self._known.pop(each.problem, None)
+            self._known[each.problem] = each
             self._extents[each.problem] = np.array([new.min(axis=0), new.max(axis=0)])
         return found
 
@@ -238,18 +254,38 @@ class Learner:
     ) -> tuple[list[Call], "_Test"]:
         """Call the code at a round of draws, and test the fit on those from the posteriors."""
         rng, half = random_stream(self._goal.seed, made), self._round // 2
-        # Those that run into the edge come first for the outer half.
-        turns = [rng.permutation(len(posteriors)).tolist() for _ in range(2)]
-        turns[1].sort(key=lambda index: posteriors[index].inside)
+        turn = [posteriors[index] for index in rng.permutation(len(posteriors))]
         draws = [
-            (self._problem(each.problem), each.draws[kind][[number // len(turn)]])
-            for kind, turn in enumerate(turns)
+            (self._problem(each.problem), each.draws[0][[number // len(turn)]])
             for number in range(half)
-            for each in [posteriors[turn[number % len(turn)]]]
+            for each in [turn[number % len(turn)]]
         ]
+        draws += self._placed(fit, turn, half)
         points = [point for problem, x in draws for point in _points(_values(problem, x))]
         calls = self._subject.code.at(points, self._track, self._workers)
         return calls, self._test(fit, draws[:half], self.changes(calls[:half]))
+
+    def _placed(
+        self, fit: Learned, posteriors: Sequence[_Posterior], half: int
+    ) -> list[tuple[Problem, Array]]:
+        """Return the half of a round that is chosen, once the other has been drawn at random."""
+        problems = [self._problem(each.problem) for each in posteriors]
+        points = [np.vstack(each.draws) for each in posteriors]
+        found = [_values(problem, x) for problem, x in zip(problems, points, strict=True)]
+        draws = [
+            (problem, row[None]) for problem, x in zip(problems, points, strict=True) for row in x
+        ]
+        stages = {stage: each for stage, each in enumerate(fit.stages) if each}
+        inputs = {stage: np.vstack([fit.inputs(stage, each) for each in found]) for stage in stages}
+        places = np.hstack([(inputs[s] - e.middle) / e.half_widths for s, e in stages.items()])
+        places[np.repeat([each.inside for each in posteriors], 2 * _CANDIDATES)] = 0
+        # The random half took the first draws of each posterior in turn.
+        random = [2 * _CANDIDATES * (n % len(points)) + n // len(points) for n in range(half)]
+        taken = list(dict.fromkeys([*random, *outermost(places)]))
+        weights = np.tile(np.repeat([1, _OUTER_WEIGHT], _CANDIDATES), len(points))
+        last = max(stages)
+        rows = most_telling(stages[last], inputs[last], weights, taken, 2 * half)
+        return [draws[row] for row in rows[half:]]
 
     def _test(
         self, fit: Learned, draws: Sequence[tuple[Problem, Array]], changes: list[Changes | None]
