@@ -25,10 +25,9 @@ from cobaya_sectors.evidence.identity import digest
 from cobaya_sectors.evidence.problem import Problem
 from cobaya_sectors.learning.calls import Code
 from cobaya_sectors.learning.rounds import Goal, Learner, Subject
-from cobaya_sectors.likelihoods.act_dr6 import ACTDR6
 from cobaya_sectors.parallel import is_lead, on_lead
 from cobaya_sectors.parallel.workers import one_thread
-from cobaya_sectors.physics.cmb.emulator import LEAST_LMAX, LMAX, fitted_emulator
+from cobaya_sectors.physics.cmb.emulator import fitted_emulator
 from cobaya_sectors.physics.engines import EngineChange
 from cobaya_sectors.physics.learned import FORMAT, PRIMORDIAL, Learned, ShipsLearned, read_learned
 from cobaya_sectors.physics.neutrinos import DegenerateMasses
@@ -143,12 +142,13 @@ def _subjects(catalog: Catalog, engine: Engine) -> dict[str, tuple[Subject, str]
         raise InputError("Only the likelihoods of cobaya_sectors can test what is learned.")
     everywhere = widening or engine.options.get("extra_args")
     root = Path(os.environ.get(CACHE_VARIABLE) or Path(get_cache_path(), "sectors")).absolute()
+    lmax = max(each.theory.lmax for each in baselines if each.theory)
     subjects = {}
     for name, models in handed.items():
         if everywhere or name in own:
             elements = [each for each in catalog.elements if catalog.subject(each) == name]
             pairs = [(catalog, dataset, each) for each in elements for dataset in catalog.datasets]
-            subject = subject_of(pairs, name, models, widening, _lmax(baselines), root)
+            subject = subject_of(pairs, name, models, widening, lmax, root)
             for problem in baselines:
                 require_compatible(subject.code.models, problem.model.likelihood, engine)
             # What either engine refuses shows now, before any call is spent.
@@ -174,13 +174,6 @@ def _other_inputs(catalog: Catalog) -> tuple[str, ...]:
         and not entry.get("drop")
         and ("prior" in entry or entry.get("value") not in (None, neutral.get(name)))
     )
-
-
-def _lmax(problems: Sequence[Problem]) -> int:
-    """Return how far the code must compute the spectra, or 0 for the background alone."""
-    if any(isinstance(each, ACTDR6) for problem in problems for each in problem.labels.values()):
-        return LMAX
-    return LEAST_LMAX * any(each.theory and each.theory.uses_perturbations for each in problems)
 
 
 def _learn(subject: Subject, key: str, goal: Goal, progress: bool, workers: int | None) -> str:

@@ -193,9 +193,19 @@ def check_fixed_physics(model: Model, of_models: Collection[str]) -> None:
 
 
 def check_as_learned(
-    model: Model, learned: Learned, active: Sequence[SectorModel], outputs: Collection[str]
+    model: Model,
+    learned: Learned,
+    active: Sequence[SectorModel],
+    outputs: Collection[str],
+    lmax: int,
 ) -> None:
     """An input must have the models and constants of the calls, and ask only for what they gave."""
+    if learned.calls and lmax > learned.lmax:
+        known = f"up to ℓ = {learned.lmax}" if learned.lmax else "for the background alone"
+        raise InputError(
+            f"engine: {learned.name} was learned {known}, and these data need more. "
+            "Run a catalog that has them."
+        )
     if off := set(learned.models).difference(each.name for each in active):
         raise InputError(f"engine: learned: it holds the model {min(off)}, which is not on.")
     if unknown := _NOT_LEARNED.intersection(outputs).difference(model.input_params):

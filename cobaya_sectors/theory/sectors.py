@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from cobaya_sectors import __version__
 from cobaya_sectors.arrays import Array, Params
 from cobaya_sectors.errors import InputError
+from cobaya_sectors.physics.cmb.emulator import LEAST_LMAX, SPECTRA
 from cobaya_sectors.physics.cosmology import NEEDS_RECOMBINATION, OUTSIDE_FIT, Cosmology
 from cobaya_sectors.physics.densities import SPEED_OF_LIGHT
 from cobaya_sectors.physics.growth import sigma8
@@ -145,6 +146,14 @@ class Sectors(CachedDefaults, Switchboard):
         asked = any(each.perturbed for each in self._observables)
         return asked or bool(self._spectra_asked) or inputs.SIGMA8 in self._required
 
+    @property
+    def lmax(self) -> int:
+        """How far a code must compute the spectra for this input, or 0 for the background alone."""
+        likelihoods = self.provider.model.likelihood.values()
+        ours = (getattr(each, "_highest_multipole", 0) for each in likelihoods)
+        asked = (self._spectra_asked.get(name, 0) for name in SPECTRA)
+        return max(LEAST_LMAX, *ours, *asked) if self.uses_perturbations else 0
+
     def use_learned(self, learned: Learned) -> None:
         """Replace the input's `learned` by another fit of the same physics."""
         self._engine = replace(self._engine, learned=learned)
@@ -185,7 +194,7 @@ class Sectors(CachedDefaults, Switchboard):
             fixed -= self._learned_inputs()
             if learned := self._engine.learned:
                 outputs = {*self._required, *self.output_params}
-                inputs.check_as_learned(provider.model, learned, self._active, outputs)
+                inputs.check_as_learned(provider.model, learned, self._active, outputs, self.lmax)
             self._baseline = {name: inputs.FIXED_PHYSICS[name] for name in fixed}
         if self._required & NEEDS_RECOMBINATION:
             inputs.check_priors_in_fitted_range(provider.model)

@@ -1,18 +1,24 @@
 """Catalogs whose physics only CAMB has. The data need its background alone, which is quick."""
 
+import shutil
+import subprocess
+import sys
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 import pytest
 
+from cobaya_sectors import calibrate, check
 from cobaya_sectors.catalog.catalog import Catalog
 from cobaya_sectors.catalog.learning import CACHE_VARIABLE, with_learning
 from cobaya_sectors.catalog.run import run
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.evidence.build import build_model
 from cobaya_sectors.evidence.execute import run_evidence
+from cobaya_sectors.files.yaml import dump_yaml
 from cobaya_sectors.learning.calls import Code
 from cobaya_sectors.physics.engines import EngineChange
 from cobaya_sectors.physics.learned import read_learned
@@ -116,6 +122,37 @@ def test_what_was_not_learned_is_refused(learned):
         build_model(own_input(A_nu=0))
     with pytest.raises(InputError, match="omnuh2 is not among what is learned"):
         build_model(own_input(omnuh2=None))
+    with pytest.raises(InputError, match="own was learned for the background alone"):
+        build_model(own_input() | {"likelihood": {"cobaya_sectors.likelihoods.Planck2018": None}})
+
+
+def test_other_commands_make_no_call(learned, monkeypatch, tmp_path):
+    monkeypatch.setattr(Code, "_call", lambda *_: pytest.fail("the code was called"))
+    catalog = catalog_of(Masses, seeds=[1])
+    rows = check(catalog, skip=["leakage", "cross-check"], workers=1).rows
+    [spectra] = [row for row in rows if row.group == "CMB block"]
+    assert "learned for the background alone" in spectra.skipped
+    assert any(row.datasets for row in rows if row.group == "BAO")
+    calibrate(catalog, mocks=2, kinds=["null"], workers=1)
+
+
+@pytest.mark.skipif(
+    not (shutil.which("mpirun") and find_spec("mpi4py")), reason="needs Open MPI and mpi4py"
+)
+def test_ranks_learn_the_fit_of_one_process(learned, mpi_environment, tmp_path):
+    model = {
+        "own": {"class": f"{Path(__file__).stem}.Masses", "python_path": str(Path(__file__).parent)}
+    }
+    (catalog := tmp_path / "own.yaml").write_text(
+        dump_yaml(catalog_of(Masses) | {"sectors": {"E": ["wcdm"], "nu": [model]}})
+    )
+    command = [sys.executable, "-m", "cobaya_sectors", "grid", catalog, "-o", tmp_path / "out"]
+    environment = mpi_environment | {CACHE_VARIABLE: str(tmp_path / "calls")}
+    subprocess.run(["mpirun", "-n", "2", *command], env=environment, check=True, timeout=300)
+    [path] = (tmp_path / "calls").glob("*/fit-*.npz")
+    assert read_learned(path).label == learned[0].learned["own"].fit
+    inputs = (tmp_path / "out/grid/inputs").rglob("*.yaml")
+    assert sum(str(path) in each.read_text() for each in inputs) == 2 * 3
 
 
 def test_learning_that_fails_says_so():
