@@ -162,3 +162,17 @@ def test_an_input_whose_options_were_edited_is_refused():
 def test_bad_forecasts_are_refused(changes, message):
     with pytest.raises(InputError, match=message):
         cobaya_sectors.run(RULER | changes)
+
+
+def test_check_skips_other_data_that_cannot_hold_the_truth():
+    truth = {"model": "tau_offset", "params": {"delta_tau": 0.03}}
+    catalog = {
+        "sectors": {"CMB": ["tau_offset"]},
+        "datasets": None,
+        "seeds": [1],
+        "forecast": truth,
+    }
+    found = cobaya_sectors.check(catalog, skip=("leakage", "cross-check"), workers=1)
+    rows = {row.choice: row for row in found.rows}
+    assert "no listed data can constrain the sector CMB" in rows["compressed"].skipped
+    assert rows["no lensing"].datasets["default"]["CMB"].shift is not None

@@ -7,7 +7,7 @@ shift's error is that of Σ (∂ln B'/∂ln Z − ∂ln B/∂ln Z) δln Z, so wh
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 from typing import TypeAlias
@@ -96,7 +96,7 @@ def robustness(
     workers: int | None = None,
 ) -> tuple[list[RobustnessRow], dict[str, WidthCurves]]:
     """Compute the `rows` and `widths` of robustness.json."""
-    catalog = study.catalog
+    catalog, choices = study.catalog, [*map(_where_it_has_inputs, choices)]
     own: _Keys = {dataset: {} for dataset in catalog.datasets}
     known = {}
     for dataset, element in study.pairs:
@@ -145,6 +145,19 @@ def movers(rows: Sequence[RobustnessRow], summary: Summary) -> dict[str, dict[st
             moves.sort(key=lambda mover: -abs(mover.shift))
             found.setdefault(dataset, {})[sector] = moves[:_MOVERS]
     return found
+
+
+def _where_it_has_inputs(choice: Choice) -> Choice:
+    """Leave out the data sets that refuse a choice, as other data may a forecast's truth."""
+    if (catalog := choice.catalog) is None:
+        return choice
+    refused = {}
+    for dataset in catalog.datasets:
+        try:
+            catalog.model_input(dataset, catalog.elements[0])
+        except InputError as error:
+            refused[dataset] = str(error).removeprefix(f"{catalog.source.where}: ")
+    return replace(choice, skipped_on={**refused, **choice.skipped_on})
 
 
 def _keys_of(
