@@ -12,6 +12,7 @@ from cobaya_sectors.arrays import Array
 from cobaya_sectors.physics import lensing, matter
 from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.growth import SMOOTH, growth_slope
+from cobaya_sectors.physics.limber import DISTANCE_RANGE, Lenses
 from cobaya_sectors.sectors.baseline import FIDUCIAL_PRIMORDIAL, at_fiducial
 
 LOG_K = np.log(WAVENUMBERS)
@@ -64,10 +65,10 @@ def fit_rms(training: Training) -> dict[str, Array]:
     }
 
 
-def fit_power(training: Training, lenses: lensing.Lenses, fiducial: lensing.Lenses) -> Array:
+def fit_power(training: Training, lenses: Lenses, fiducial: Lenses) -> Array:
     """Each run serves at any distance, as that only sets the wavenumber."""
-    factors = lenses.factors(fiducial.distances[0], np.log(fiducial.variances[0]))
-    log_power = np.log(training.column("weyl") / lenses.potential()[..., None])
+    factors = lenses.factors_about(fiducial.distances[0], np.log(fiducial.variances[0]))
+    log_power = np.log(training.column("weyl") / lensing.potential(lenses)[..., None])
     # Continued by its slope at either end, so that smoothing does not bend it.
     padded = np.pad(log_power, ((0, 0), (0, 0), (50, 50)), "reflect", reflect_type="odd")
     smooth = gaussian_filter1d(padded, SMOOTHING / (LOG_K[1] - LOG_K[0]))[..., 50:-50]
@@ -79,7 +80,7 @@ def fit_power(training: Training, lenses: lensing.Lenses, fiducial: lensing.Lens
         spline = CubicSpline(LOG_K, smooth[:, node].T)
         rows = []
         for multipole in lensing.LIMBER_MULTIPOLES:
-            log_k = np.log((multipole + 0.5) / distance) - lensing.DISTANCE_RANGE * u[:, 0]
+            log_k = np.log((multipole + 0.5) / distance) - DISTANCE_RANGE * u[:, 0]
             known = np.clip(log_k, LOG_K[0], LOG_K[-1])
             target = spline(known) + spline(known, 1) * (log_k - known)[:, None]
             rows.append(least_squares(terms, target, weights))
@@ -109,11 +110,12 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="that of scripts/run_matter_training.py")
     training = Training(parser.parse_args().folder)
     found = fit_rms(training)
-    lenses = lensing.Lenses(training.cosmology, found["rms"])
-    fiducial = lensing.Lenses(Cosmology(at_fiducial(**FIDUCIAL_PRIMORDIAL)), found["rms"])
+    lenses = Lenses(training.cosmology, found["rms"])
+    universe = Cosmology(at_fiducial(**FIDUCIAL_PRIMORDIAL))
+    fiducial = Lenses(universe, found["rms"])
     centre = {"distances": fiducial.distances[0], "log_variances": np.log(fiducial.variances[0])}
     power = fit_power(training, lenses, fiducial)
-    found |= calibrate(training, lenses.limber(lenses.factors(**centre), power))
+    found |= calibrate(training, lensing.limber_sums(lenses, lenses.factors_about(**centre), power))
     made_by = (
         f"scripts/fit_matter.py, {len(training.runs)} runs of CAMB {training.runs[0]['version']}"
     )

@@ -39,7 +39,7 @@ _ITERATIONS = 5
 # A Boltzmann code gives P(k) at these, in 1/Mpc, a step in ln a before and after each redshift.
 WAVENUMBERS = np.geomspace(1e-3, 1.95, 500)
 _STEP = 0.02
-_COLD = ("delta_nonu", "delta_nonu")
+COLD = ("delta_nonu", "delta_nonu")
 
 
 class Solution(NamedTuple):
@@ -199,7 +199,7 @@ class GrowthRate(Observable):
 
     def requirements(self) -> dict[str, Any]:
         # CAMB's and CLASS's own fσ8 differ in whether the neutrino counts, and fix the radius.
-        power = {"z": self._around.ravel(), "k_max": 2.0, "vars_pairs": [_COLD], "nonlinear": False}
+        power = {"z": self._around.ravel(), "k_max": 2.0, "vars_pairs": [COLD], "nonlinear": False}
         if self.fiducial_ruler is None:
             return {"Pk_interpolator": power, "Hubble": {"z": [0.0]}}
         return {"Pk_interpolator": power, "rdrag": None}
@@ -213,7 +213,7 @@ class GrowthRate(Observable):
 
     def provided_in_spheres(self, provider: Any, radii: Array) -> Array:
         """Returns a code's fσ, of shape (len(z), len(radii))."""
-        spectrum = provider.get_Pk_interpolator(_COLD, nonlinear=False)
+        spectrum = provider.get_Pk_interpolator(COLD, nonlinear=False)
         power = np.array([spectrum.P(z, WAVENUMBERS) for z in self._around.ravel()])
         before, after = matter.rms(WAVENUMBERS, power, radii).reshape(2, -1, len(radii))
         return (after - before) / (2 * _STEP)

@@ -83,21 +83,21 @@ def products(terms: tuple[str, ...], factors: dict[str, Array]) -> Array:
     return rows
 
 
-def _scaled(values: Array, limits: Array | tuple[float, float]) -> Array:
+def scaled(values: Array, limits: Array | tuple[float, float]) -> Array:
     return (2 * values - (limits[0] + limits[1])) / (limits[1] - limits[0])
 
 
 def shape_factors(cosmology: Cosmology) -> dict[str, Array]:
     params = cosmology.params
     return {
-        "c": _scaled(np.log(params["omch2"].clip(0)), np.log(RANGES["omch2"])),
-        "b": _scaled(np.log(params["ombh2"].clip(0)), np.log(RANGES["ombh2"])),
-        "n": _scaled(params["ns"], RANGES["ns"]),
+        "c": scaled(np.log(params["omch2"].clip(0)), np.log(RANGES["omch2"])),
+        "b": scaled(np.log(params["ombh2"].clip(0)), np.log(RANGES["ombh2"])),
+        "n": scaled(params["ns"], RANGES["ns"]),
     }
 
 
 def radius_factor(radius: Array) -> Array:
-    return _scaled(np.log(radius), np.log(RADII))
+    return scaled(np.log(radius), np.log(RADII))
 
 
 def log_rms(cosmology: Cosmology, radius: Array, coefficients: Array) -> Array:
