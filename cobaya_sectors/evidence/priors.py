@@ -25,9 +25,10 @@ class Priors:
         self.names = list(distributions)
         self._distributions = list(distributions.values())
         kinds = [distribution.dist.name for distribution in self._distributions]
-        self.uniform = np.array([kind == "uniform" for kind in kinds], dtype=bool)
-        self.normal = np.array([kind == "norm" for kind in kinds], dtype=bool)
-        self._others = np.flatnonzero(~self.uniform & ~self.normal)
+        self._flat, self.normal = np.isin(kinds, "uniform"), np.isin(kinds, "norm")
+        # Uniform in the parameter or in its logarithm, either of which is then linear in Φ(z).
+        self.uniform = self._flat | np.isin(kinds, ["loguniform", "reciprocal"])
+        self._others = np.flatnonzero(~self._flat & ~self.normal)
         self._origin, self._scale = np.zeros(len(kinds)), np.ones(len(kinds))
         for i, (name, distribution) in enumerate(distributions.items()):
             low, high = distribution.support()
@@ -55,7 +56,7 @@ class Priors:
     def to_parameters(self, z: Array) -> Array:
         """x from z, both of shape (points, parameters). Each column of x is contiguous."""
         rows = z.T.copy()
-        rows[self.uniform] = ndtr(rows[self.uniform].clip(-_EDGE, _EDGE))
+        rows[self._flat] = ndtr(rows[self._flat].clip(-_EDGE, _EDGE))
         for i in self._others:
             rows[i] = self._distributions[i].ppf(ndtr(rows[i].clip(-_EDGE, _EDGE)))
         rows *= self._scale[:, None]
