@@ -3,6 +3,7 @@
 A folder is one of ours with its plan, or any folder of run records.
 """
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -195,7 +196,8 @@ def _planned_runs(folder: Path, plan: Plan) -> RunSet:
     )
     for dataset, element in product(plan.datasets, plan.elements):
         place = run_root(folder, dataset, element, 0).parent
-        present = {path.name: path for path in place.glob(f"*{SUFFIX}")}
+        names = os.listdir(place) if place.is_dir() else ()  # noqa: PTH208
+        present = {name: place / name for name in names if name.endswith(SUFFIX)}
         for seed in plan.seeds:
             root = run_root(folder, dataset, element, seed)
             if path := present.pop(root.name + SUFFIX, None):
@@ -230,7 +232,9 @@ def _in_its_place(
         for name in ("likelihoods", "priors", "versions")
         if (value := getattr(previous, name, None)) == getattr(record, name)
     }
-    return replace(record, dataset=dataset, element=element, seed=seed, diagnostics={}, **same)
+    # Nothing else holds the record yet, and a copy would cost as much as making it did.
+    vars(record).update(same, dataset=dataset, element=element, seed=seed, diagnostics={})
+    return record
 
 
 def _loose_records(folder: Path, sectors: Sequence[str] | None) -> RunSet:

@@ -162,6 +162,8 @@ class DatasetResult(Judged):
         """The models whose supernova offsets these data lack, and borrow from Pantheon+."""
         lent = (note.partition(":")[0] for note in self.notes if "borrowed from Pantheon+" in note)
         kinds = {kind for what in lent for kind in _BORROWABLE.get(what, ())}
+        if not kinds:
+            return []
         models = (each for sector in self.sectors.values() for each in sector.models.items())
         return [name for name, model in models if (model.offsets or name) in kinds]
 

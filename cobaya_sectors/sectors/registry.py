@@ -46,9 +46,14 @@ def builtin_models(sector: str) -> list[SectorModel]:
 
 def inferred_models(sector: str, named: Sequence[SectorModel] = ()) -> list[SectorModel]:
     """Returns the sector's models that parameters alone can choose, beside the `named` ones."""
-    taken = {name for model in named for name in model.parameters()}
-    models = (MODELS[name]() for name in _INFERRED if MODELS[name].sector == sector)
-    return [model for model in models if taken.isdisjoint(model.possible_parameters())]
+    taken = {name for model in named for name in model.params}
+    return [model for model in _inferred_in(sector) if taken.isdisjoint(model.possible_parameters())]
+
+
+@cache
+def _inferred_in(sector: str) -> list[SectorModel]:
+    """Every Cobaya model that is built asks for these a dozen times."""
+    return [MODELS[name]() for name in _INFERRED if MODELS[name].sector == sector]
 
 
 @cache

@@ -16,6 +16,7 @@ from cobaya_sectors.theory._cobaya import input_being_updated, options_being_ins
 
 SOURCE_VARIABLE = "COBAYA_SECTORS_INSTALL_FROM"
 _READ: dict[type, dict[str, Any]] = {}
+_METHODS: dict[type, dict[str, Any]] = {}
 
 
 class CachedDefaults(HasDefaults):
@@ -32,6 +33,12 @@ class CachedDefaults(HasDefaults):
         if cls not in _READ:
             _READ[cls] = super().get_defaults()
         return deepcopy(_READ[cls])
+
+    def get_can_provide_methods(self) -> dict[str, Any]:
+        """Cobaya would inspect every attribute of the class each time."""
+        if (kind := type(self)) not in _METHODS:
+            _METHODS[kind] = super().get_can_provide_methods()  # type: ignore[misc]
+        return dict(_METHODS[kind])
 
 
 def unless_declared(params: Mapping[str, Any]) -> dict[str, Any]:
