@@ -2,8 +2,9 @@
 
     python scripts/benchmark.py PACKAGES [--large] [--only WORD ...]
 
-PACKAGES holds Cobaya's own bao_data and sn_data for the yardstick, and the CMB releases. Run it on
-an idle machine. Every case is a fresh process, in a fresh folder.
+S is one stock call with Planck's spectra. PACKAGES holds the data of Cobaya's own likelihoods for
+both, and the CMB releases. Run it on an idle machine. Every case is a fresh process, in a fresh
+folder.
 """
 
 import argparse
@@ -77,12 +78,15 @@ def main() -> None:
         named = any(word in case.name for word in arguments.only or [])
         if named or (not arguments.only and (arguments.large or not case.large)):
             timing = measure(case, arguments.packages)
-            ratio = yardstick / timing.seconds
-            target = f"T/{case.target:,.0f}" if case.target else ""
+            unit, seconds = YARDSTICK.name, yardstick
+            if case.against:
+                unit, seconds = case.against.name, measure(case.against, arguments.packages).seconds
+            ratio = seconds / timing.seconds
+            target = f"{unit}/{case.target:,.0f}" if case.target else ""
             missed = ", missed" if case.target and ratio < case.target else ""
             print(
                 f"| {case.name} | {timing.seconds:.3g} | {timing.cpu_seconds:.3g} "
-                f"| {timing.megabytes:.0f} | T/{ratio:,.{0 if ratio > 10 else 1}f} "
+                f"| {timing.megabytes:.0f} | {unit}/{ratio:,.{0 if ratio > 10 else 1}f} "
                 f"| {target}{missed} |",
                 flush=True,
             )

@@ -1,6 +1,6 @@
 """What is timed, and the targets as fractions of T."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # The likelihood calls that PolyChord made for one ΛCDM evidence, at Cobaya's default settings.
 STOCK_CALLS = 34_823
@@ -18,10 +18,16 @@ class Case:
     # The command prints the seconds of its own inner loop, on one core.
     warm: bool = False
     large: bool = False
+    # A yardstick of its own, in place of T.
+    against: "Case | None" = None
 
 
 def _call(module: str, call: str) -> str:
     return f'python -c "from benchmarks import {module}; print({module}.{call})"'
+
+
+def _python(call: str) -> str:
+    return f'python -c "import cobaya_sectors; cobaya_sectors.{call}"'
 
 
 def _warm(name: str, call: str, target: float | None = None, large: bool = False) -> Case:
@@ -67,18 +73,26 @@ _THOUSAND_ELEMENTS = (
     f"SN: {{{_copies('low_z')}}}}}\nseeds: [1]\n{_PANTHEON}"
 )
 
-YARDSTICK = _warm("stock", "stock_evidence()")
+_THIRTY_SAMPLES = "sectors: {E: cpl}\ndatasets:\n" + "".join(
+    f"  above_{k}: {{PantheonPlus: {{z_min: {k / 1000}}}}}\n" for k in range(11, 41)
+)
+
+YARDSTICK = _warm("T", "stock_evidence()")
 CASES = (
     _warm("One 7-dimensional evidence, σ ≤ 0.01", "evidence('w_modes+ruler')", 10_000),
     _warm("One `cpl` evidence, σ ≤ 0.01", "evidence('cpl')"),
     _warm("One 11-dimensional evidence on spectra, σ ≤ 0.02", "spectra_evidence()", 3000),
     _warm("One ΛCDM point through Cobaya's `Model`", "point('baseline')", 25 * STOCK_CALLS),
     _warm("One 7-dimensional point, likewise", "point('w_modes+ruler')", 25 * STOCK_CALLS),
+    replace(
+        _warm("One ΛCDM point on spectra, likewise", "spectra_point()", 500),
+        against=_warm("S", "stock_spectra_point()"),
+    ),
     Case("`--help`", "cobaya-sectors --help"),
     Case("`run --no-report`: 270 evidences", f"{_RUN} --no-report", 20),
     Case("`run --no-report` on one core", f"{_RUN} --no-report -j 1"),
     Case("`run`, with range and report", _RUN, 10),
-    Case("`cobaya_sectors.run()` in Python", 'python -c "import cobaya_sectors as c; c.run()"', 20),
+    Case("`cobaya_sectors.run()` in Python", _python("run()"), 20),
     Case("`run compressed --no-report`: 108 evidences", f"{_RUN} compressed --no-report", 130),
     _warm("The default's 30 elements on one compilation, σ ≤ 0.05", "families()"),
     *(
@@ -94,7 +108,7 @@ CASES = (
     Case("`run planck --no-report`", f"{_RUN} planck --no-report", 2),
     Case("`run act --no-report`", f"{_RUN} act --no-report"),
     Case("`run growth --no-report`", f"{_RUN} growth --no-report"),
-    Case("`run full --no-report`: 432 evidences", f"{_RUN} full --no-report", 4),
+    Case("`run full`", f"{_RUN} full", 1),
     Case("`run rivals`: 1,062 evidences", f"{_RUN} rivals", 2),
     Case("`run` on CAMB: 12 evidences", _OWN, catalog=f"{_BASE}engine: camb\n{_PANTHEON}{_LOOSE}"),
     Case(
@@ -116,17 +130,25 @@ CASES = (
         before=(f"{_RUN} --no-report",),
     ),
     Case("`profile`: wa on four data sets", "cobaya-sectors profile desi_dr2 cpl wa -o out", 30),
+    Case(
+        "`cobaya_sectors.profile()` in Python, likewise",
+        _python("profile('desi_dr2', 'cpl', 'wa')"),
+        30,
+    ),
+    Case("`profile`: fde_zc of `ede`", "cobaya-sectors profile rivals ede fde_zc -o out", 30),
     Case("`grid`", "cobaya-sectors grid geometry -o out"),
     Case("`status`", "cobaya-sectors status out", before=(f"{_RUN} --no-report",)),
     Case("`tension`: the default's 30 elements", "cobaya-sectors tension -o out", 1),
     Case("`tension`: one element", "cobaya-sectors tension -o out --element w_modes", 30),
     Case(
         "`cobaya_sectors.tension()`: one element",
-        "python -c \"import cobaya_sectors as c; c.tension(element='w_modes')\"",
+        _python("tension(element='w_modes')"),
         30,
     ),
     Case("`check`", "cobaya-sectors check -o out", 3),
-    Case("`calibrate`: 1,000 mocks", f"{_MOCKS} 1000", 1, _PANTHEON),
+    Case(
+        "`calibrate`: 1,000 mocks of the default on one compilation", f"{_MOCKS} 1000", 1, _PANTHEON
+    ),
     Case(
         "`calibrate`: 1,000 mocks from the prior of `compressed`",
         f"{_MOCKS} 1000 --kinds prior",
@@ -141,7 +163,7 @@ CASES = (
     ),
     Case(
         "`cobaya_sectors.aggregate()` in Python, likewise",
-        "python -c \"import cobaya_sectors as c; c.aggregate('records')\"",
+        _python("aggregate('records')"),
         100,
         before=(_call("records", "run_folder(10_000)"),),
     ),
@@ -164,6 +186,15 @@ CASES = (
         catalog=_THOUSAND_ELEMENTS,
         before=(_OWN,),
         large=True,
+    ),
+    *(
+        Case(f"{work}: one element on 30 data sets", command, catalog=_THIRTY_SAMPLES, large=True)
+        for work, command in {
+            "`tension`": "cobaya-sectors tension catalog.yaml -o out --element cpl",
+            "`cobaya_sectors.tension()`": _python("tension('catalog.yaml', element='cpl')"),
+            "`profile`": "cobaya-sectors profile catalog.yaml cpl wa -o out",
+            "`cobaya_sectors.profile()`": _python("profile('catalog.yaml', 'cpl', 'wa')"),
+        }.items()
     ),
     Case("`run`: 1,000 elements", _OWN, catalog=_THOUSAND_ELEMENTS, large=True),
     Case(

@@ -14,12 +14,15 @@ from cobaya_sectors.evidence.execute import run_evidence
 from cobaya_sectors.evidence.family import integrate_together
 from cobaya_sectors.evidence.problem import Problem
 from cobaya_sectors.evidence.target import Settings
+from cobaya_sectors.physics.learned import PRIMORDIAL
 from cobaya_sectors.samplers.dynesty import DynestyMethod
 from cobaya_sectors.samplers.nautilus import NautilusMethod
 from cobaya_sectors.sectors.baseline import FIDUCIAL, baseline_parameters
 
 from .cases import STOCK_CALLS
 
+_CENTRE = {**FIDUCIAL, **PRIMORDIAL, "A_planck": 1.0}
+_ON_SPECTRA = dict.fromkeys(["DESIBAO", "Planck2018", "CMBLensing"])
 _CMB_MEAN = np.array([1.041, 0.02223, 0.14208])
 _CMB_ERROR = np.array([2.6e-4, 1.5e-4, 1.2e-3])
 
@@ -31,7 +34,7 @@ def _plain_cmb(_self: Any) -> float:
 
 
 def _seconds_a_call(model: Model, calls: int) -> float:
-    centre = np.array([FIDUCIAL.get(name, 0.5) for name in model.prior.params])
+    centre = np.array([_CENTRE.get(name, 0.5) for name in model.prior.params])
     points = centre * np.random.default_rng(1).normal(1, 0.005, (calls + 1, len(centre)))
     model.logposterior(points[0])
     start = time.process_time()
@@ -40,16 +43,28 @@ def _seconds_a_call(model: Model, calls: int) -> float:
     return (time.process_time() - start) / calls
 
 
-def stock_evidence() -> float:
-    """Cobaya + CAMB on ΛCDM, DESI DR2, Pantheon+ and a compressed CMB, times PolyChord's calls."""
-    cmb = {"external": _plain_cmb, "requires": ["thetastar", "ombh2", "omch2"]}
+def _stock_model(cmb: dict[str, Any], params: dict[str, Any]) -> Model:
     extra = {"mnu": 0.06, "nnu": 3.044, "num_massive_neutrinos": 1, "dark_energy_model": "ppf"}
     stock = {
         "theory": {"camb": {"extra_args": extra}},
-        "likelihood": {"bao.desi_dr2": None, "sn.pantheonplus": None, "cmb": cmb},
-        "params": baseline_parameters(),
+        "likelihood": {"bao.desi_dr2": None, "sn.pantheonplus": None, **cmb},
+        "params": baseline_parameters() | params,
     }
-    return STOCK_CALLS * _seconds_a_call(build_model(stock), 400)
+    return build_model(stock)
+
+
+def stock_evidence() -> float:
+    """Cobaya + CAMB on ΛCDM, DESI DR2, Pantheon+ and a compressed CMB, times PolyChord's calls."""
+    cmb = {"external": _plain_cmb, "requires": ["thetastar", "ombh2", "omch2"]}
+    return STOCK_CALLS * _seconds_a_call(_stock_model({"cmb": cmb}, {}), 400)
+
+
+def stock_spectra_point() -> float:
+    """One call of the same, with Planck's spectra and lensing in place of the compressed CMB."""
+    parts = ("highl_plik.TTTEEE_lite_native", "lowl.EE", "lensing.native")
+    planck = dict.fromkeys(f"planck_2018_{part}" for part in parts)
+    params = {"As": 2.1e-9, "ns": _CENTRE["ns"], "tau": _CENTRE["tau"]}
+    return _seconds_a_call(_stock_model(planck, params), 5)
 
 
 def _model(element: str, **keys: Any) -> Model:
@@ -62,6 +77,10 @@ def _model(element: str, **keys: Any) -> Model:
 
 def point(element: str) -> float:
     return _seconds_a_call(_model(element), 10_000)
+
+
+def spectra_point() -> float:
+    return _seconds_a_call(_model("baseline", likelihood=_ON_SPECTRA), 2000)
 
 
 def evidence(element: str, precision: float = 0.01, **keys: Any) -> float:
@@ -79,8 +98,7 @@ def evidence(element: str, precision: float = 0.01, **keys: Any) -> float:
 
 def spectra_evidence() -> float:
     """Return the seconds for 11 parameters on Planck's spectra and lensing, at σ ≤ 0.02."""
-    likelihoods = dict.fromkeys(["DESIBAO", "Planck2018", "CMBLensing"])
-    return evidence("w_modes+ruler", 0.02, likelihood=likelihoods)
+    return evidence("w_modes+ruler", 0.02, likelihood=_ON_SPECTRA)
 
 
 def families() -> float:
