@@ -7,8 +7,8 @@ quick and one command never waits for another's libraries.
 import gc
 import logging
 from argparse import Namespace
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from shlex import quote
 from typing import TYPE_CHECKING, Any
@@ -29,16 +29,26 @@ _FAILED_STATUS = 3
 _PAGE = "report.html"
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Imports and run records are many objects and no garbage, so the collector passes them over.
+
+    Frozen, they are not searched at exit either, and forked workers go on sharing their memory.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def run(arguments: Namespace) -> None:
     """Compute every evidence of a catalog, and say which sectors the data want changed."""
-    # Imports leave many objects and no garbage. Frozen, they are not searched again, at exit
-    # either, and forked workers go on sharing their memory.
-    gc.disable()
-    from cobaya_sectors import pipeline
-    from cobaya_sectors.parallel import is_lead
+    with _uncollected():
+        from cobaya_sectors import pipeline
+        from cobaya_sectors.parallel import is_lead
 
-    gc.freeze()
-    gc.enable()
     catalog, output = _catalog_and_folder(arguments)
     report = not arguments.no_report
     summary = pipeline.run(catalog, output, report=report, **_options(arguments, "workers"))
@@ -81,30 +91,21 @@ def _print_answer(
 
 def aggregate(arguments: Namespace) -> None:
     """Turn finished evidence runs into pattern and sector probabilities."""
-    # Records are many small objects without cycles: searching them takes a sixth of the time.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(1_000_000)
-    try:
-        _aggregate(arguments)
-    finally:
-        gc.set_threshold(*thresholds)
+    with _uncollected():
+        from cobaya_sectors.averaging.aggregate import aggregate as average
+        from cobaya_sectors.averaging.aggregate import load
+        from cobaya_sectors.averaging.plan import FILE_NAME
+        from cobaya_sectors.averaging.tables import assignments, assignments_or_file
 
-
-def _aggregate(arguments: Namespace) -> None:
-    from cobaya_sectors.averaging.aggregate import aggregate as average
-    from cobaya_sectors.averaging.aggregate import load
-    from cobaya_sectors.averaging.plan import FILE_NAME
-    from cobaya_sectors.averaging.tables import assignments, assignments_or_file
-
-    output = _where_to_save(arguments)
-    fill = assignments(arguments.fill, "--fill")
-    source = load(
-        arguments.source,
-        sectors=arguments.sectors,
-        pattern_prior=assignments_or_file(arguments.pattern_prior, "--pattern-prior"),
-        weights=assignments_or_file(arguments.weights, "--weights"),
-    )
-    summary = average(source, covariance=arguments.covariance)
+        output = _where_to_save(arguments)
+        fill = assignments(arguments.fill, "--fill")
+        source = load(
+            arguments.source,
+            sectors=arguments.sectors,
+            pattern_prior=assignments_or_file(arguments.pattern_prior, "--pattern-prior"),
+            weights=assignments_or_file(arguments.weights, "--weights"),
+        )
+        summary = average(source, covariance=arguments.covariance)
     planned = _as_planned(arguments) and (arguments.source / FILE_NAME).exists()
     saved: list[Path | str] = []
     try:
@@ -289,9 +290,10 @@ def table(arguments: Namespace) -> None:
 
 def profile(arguments: Namespace) -> None:
     """Compute the profile likelihood of one parameter of one element, with its intervals."""
-    from cobaya_sectors import profiling
-    from cobaya_sectors.averaging.profiles import path_of
-    from cobaya_sectors.parallel import is_lead
+    with _uncollected():
+        from cobaya_sectors import profiling
+        from cobaya_sectors.averaging.profiles import path_of
+        from cobaya_sectors.parallel import is_lead
 
     catalog, output = _catalog_and_folder(arguments)
     options = _options(arguments, "dataset", "workers")
@@ -307,10 +309,11 @@ def profile(arguments: Namespace) -> None:
 
 def tension(arguments: Namespace) -> None:
     """Measure the tension between groups of likelihoods, and show which model removes it."""
-    from cobaya_sectors.checks.tension import run as tensions
-    from cobaya_sectors.checks.tension.statistics import FILE_NAME
-    from cobaya_sectors.parallel import is_lead
-    from cobaya_sectors.report.sections.tension import print_tensions
+    with _uncollected():
+        from cobaya_sectors.checks.tension import run as tensions
+        from cobaya_sectors.checks.tension.statistics import FILE_NAME
+        from cobaya_sectors.parallel import is_lead
+        from cobaya_sectors.report.sections.tension import print_tensions
 
     catalog, output = _catalog_and_folder(arguments)
     options = _options(arguments, "between", "dataset", "element", "workers")

@@ -1,11 +1,10 @@
 """Profile likelihoods of a catalog's elements: the command's work, and what Python gets back."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from cobaya.model import Model
 
 from cobaya_sectors.averaging import profiles
 from cobaya_sectors.averaging.profiles import FORMAT, Profile, Profiles
@@ -26,7 +25,9 @@ from cobaya_sectors.constraints.profile import identity_of, require_parameter
 from cobaya_sectors.constraints.profile import profile as scan
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.evidence.build import without_mpi
-from cobaya_sectors.evidence.execute import run_evidence
+from cobaya_sectors.evidence.execute import run_evidence, run_family
+from cobaya_sectors.evidence.family import family_of, grouped
+from cobaya_sectors.evidence.options import Options
 from cobaya_sectors.evidence.problem import Problem
 from cobaya_sectors.evidence.readers import PosteriorSamples, read_samples
 from cobaya_sectors.evidence.record import RunRecord
@@ -103,8 +104,8 @@ def profile(
     with advising_install(catalog.source):
         catalog = with_learning(catalog, progress, workers)
         names = chosen("data set", dataset, catalog.datasets)
-        models = {name: Job.prepare(catalog, name, elements[element]).model for name in names}
-    problems = {name: Problem.of(model) for name, model in models.items()}
+        jobs = {name: Job.prepare(catalog, name, elements[element]) for name in names}
+    problems = {name: Problem.of(job.model) for name, job in jobs.items()}
     for name, problem in problems.items():
         with naming(f"{element} on {name}"):
             require_parameter(problem, parameter)
@@ -112,10 +113,18 @@ def profile(
     path = folder and profiles.path_of(folder, element, parameter)
     kept = _kept(path, problems) if path and path.exists() and not force else {}
 
+    seeds = catalog.plan.seeds
+    saved = {
+        name: _finished(problem, [Place(folder, name, element, s) for s in seeds]) if folder else []
+        for name, problem in problems.items()
+    }
+    shared = _shared_runs({name: problems[name] for name in names if not saved[name]})
+
     def work(name: str) -> Profile:
-        places = [Place(folder, name, element, s) for s in catalog.plan.seeds] if folder else []
         with naming(f"the profile of {element} on {name}"), without_mpi():
-            return scan(problems[name], _runs(models[name], places), parameter)
+            runs = [read_samples(place.root) for place in saved[name]]
+            runs = runs or [shared.get(name) or _run_alone(problems[name])]
+            return scan(problems[name], runs, parameter)
 
     slow = not all(problem.takes_batches for problem in problems.values())
     done = parallel_map(work, names, seconds=1e3 if slow else _SECONDS_EACH, workers=workers)
@@ -151,19 +160,35 @@ def _kept(path: Path, problems: dict[str, Problem]) -> dict[str, Profile]:
     return saved
 
 
-def _runs(model: Model, places: Iterable[Place]) -> list[PosteriorSamples]:
-    """Read the runs that are of this very model or, if there are none, make one."""
-    problem = Problem.of(model)
-    finished = (place for place in places if place.record.exists())
+def _finished(problem: Problem, places: Iterable[Place]) -> list[Place]:
+    """List the finished runs that are of this very model."""
     ours = identity_of(problem)
-    if same := [
-        each for each in finished if profiles.of_record(RunRecord.read(each.record)) == ours
-    ]:
-        return [read_samples(place.root) for place in same]
-    run = run_evidence(model, {"seed": 1, "precision": _PRECISIONS[not problem.takes_batches]})
+    return [
+        place
+        for place in places
+        if place.record.exists() and profiles.of_record(RunRecord.read(place.record)) == ours
+    ]
+
+
+def _shared_runs(problems: dict[str, Problem]) -> dict[str, PosteriorSamples]:
+    """Sample the posteriors that common draws serve and resolve. Any others go alone."""
+    names, found = list(problems), {}
+    options = Options(seed=1, precision=_PRECISIONS[0])
+    with suppress(InputError), naming("the profile"), without_mpi():
+        for places in grouped(map(family_of, problems.values())):
+            family = [names[i] for i in places]
+            if len(family) > 1:
+                runs = run_family([problems[name] for name in family], [options] * len(family))
+                found |= {family[i]: run for i, run in runs.items() if not run.audited.unresolved}
+    return {name: chain_samples(run.problem.model, run.chain) for name, run in found.items()}
+
+
+def _run_alone(problem: Problem) -> PosteriorSamples:
+    precision = _PRECISIONS[not problem.takes_batches]
+    run = run_evidence(problem.model, {"seed": 1, "precision": precision})
     if run.record.unresolved:
         raise InputError(f"the posterior is unresolved. {run.record.unresolved[0]}")
-    return [chain_samples(model, run.chain)]
+    return chain_samples(problem.model, run.chain)
 
 
 def _save(found: Profiles, path: Path) -> None:

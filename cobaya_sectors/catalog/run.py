@@ -1,7 +1,7 @@
 """Checking every input of a catalog, and running it on this machine's cores or on MPI ranks."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -61,20 +61,31 @@ class Study:
 
     @classmethod
     def check(
-        cls, given: CatalogLike | Catalog, progress: bool = False, workers: int | None = None
+        cls,
+        given: CatalogLike | Catalog,
+        progress: bool = False,
+        workers: int | None = None,
+        only: Collection[str] = (),
     ) -> Self:
-        """Build every model, so that bad input fails before anything is written or deleted."""
+        """Build every model, so that bad input fails before anything is written or deleted.
+
+        If `only` names elements, the pairs are theirs and the first's. The plan stays whole.
+        """
         catalog = given if isinstance(given, Catalog) else Catalog.read(given)
         with advising_install(catalog.source):
-            return cls._checked(with_learning(catalog, progress, workers), progress, workers)
+            return cls._checked(with_learning(catalog, progress, workers), progress, workers, only)
 
     @classmethod
-    def _checked(cls, catalog: Catalog, progress: bool, workers: int | None) -> Self:
+    def _checked(
+        cls, catalog: Catalog, progress: bool, workers: int | None, only: Collection[str]
+    ) -> Self:
         source = catalog.source
         with naming(source.where):
             packages_path = absolute(source.content["packages_path"], source.folder)
             catalog.sampler.require_installed(source.folder, packages_path)
-        pairs = [(dataset, element) for element in catalog.elements for dataset in catalog.datasets]
+        first, *others = catalog.elements
+        elements = [first, *(each for each in others if each.name in only or not only)]
+        pairs = [(dataset, element) for element in elements for dataset in catalog.datasets]
         kept: dict[tuple[str, str], Job] = {}
         data, fingerprints, families, fast = {}, {}, [], True
         with one_thread("blas"):

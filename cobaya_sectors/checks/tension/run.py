@@ -62,9 +62,10 @@ def tension(
     Raises:
         InputError: If the catalog or a group is bad, or the folder holds a run of another catalog.
     """
-    study = Study.check(catalog, progress, workers)
+    catalog = catalog if isinstance(catalog, Catalog) else Catalog.read(catalog)
+    names = _chosen(element, [each.name for each in catalog.elements], "element")
+    study = Study.check(catalog, progress, workers, only=names)
     whole = study.catalog
-    names = _chosen(element, [each.name for each in whole.elements], "element")
     chosen = [each for each in whole.elements if each.name in names]
     data = {}
     for name in _chosen(dataset, list(whole.datasets), "data set"):
