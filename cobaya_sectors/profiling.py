@@ -25,7 +25,7 @@ from cobaya_sectors.constraints.profile import identity_of, require_parameter
 from cobaya_sectors.constraints.profile import profile as scan
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.evidence.build import without_mpi
-from cobaya_sectors.evidence.execute import run_evidence, run_family
+from cobaya_sectors.evidence.execute import SharedRun, run_evidence, run_family
 from cobaya_sectors.evidence.family import family_of, grouped
 from cobaya_sectors.evidence.options import Options
 from cobaya_sectors.evidence.problem import Problem
@@ -172,7 +172,7 @@ def _finished(problem: Problem, places: Iterable[Place]) -> list[Place]:
 
 def _shared_runs(problems: dict[str, Problem]) -> dict[str, PosteriorSamples]:
     """Sample the posteriors that common draws serve and resolve. Any others go alone."""
-    names, found = list(problems), {}
+    names, found = list(problems), dict[str, SharedRun]()
     options = Options(seed=1, precision=_PRECISIONS[0])
     with suppress(InputError), naming("the profile"), without_mpi():
         for places in grouped(map(family_of, problems.values())):

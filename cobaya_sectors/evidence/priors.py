@@ -25,7 +25,8 @@ class Priors:
         self.names = list(distributions)
         self._distributions = list(distributions.values())
         kinds = [distribution.dist.name for distribution in self._distributions]
-        self._flat, self.normal = np.isin(kinds, "uniform"), np.isin(kinds, "norm")
+        self._flat = np.array([kind == "uniform" for kind in kinds], dtype=bool)
+        self.normal = np.array([kind == "norm" for kind in kinds], dtype=bool)
         # Uniform in the parameter or in its logarithm, either of which is then linear in Φ(z).
         self.uniform = self._flat | np.isin(kinds, ["loguniform", "reciprocal"])
         self._others = np.flatnonzero(~self._flat & ~self.normal)

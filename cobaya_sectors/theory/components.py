@@ -37,7 +37,7 @@ class CachedDefaults(HasDefaults):
     def get_can_provide_methods(self) -> dict[str, Any]:
         """Cobaya would inspect every attribute of the class each time."""
         if (kind := type(self)) not in _METHODS:
-            _METHODS[kind] = super().get_can_provide_methods()  # type: ignore[misc]
+            _METHODS[kind] = super().get_can_provide_methods()
         return dict(_METHODS[kind])
 
 
