@@ -1,7 +1,7 @@
 """One element's posterior on one data set, held against the data."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,14 +14,22 @@ from cobaya_sectors.checks.predictive import LinearFit
 from cobaya_sectors.checks.results import Check
 from cobaya_sectors.checks.widths import SectorPrior
 from cobaya_sectors.evidence.peaks import best_fit
+from cobaya_sectors.evidence.priors import Priors
 from cobaya_sectors.evidence.problem import Problem
 from cobaya_sectors.evidence.target import Samples
 from cobaya_sectors.physics.predictions import Predictions
 from cobaya_sectors.weights import resample
 
 PRIORS = "priors"
-# In the Gaussian coordinate of a uniform prior.
-_NEAR_BOUND = 4.0
+# A uniform prior that keeps this share of its range holds its parameter fixed.
+_SLIVER = 1e-9
+
+
+def _held_at_top(priors: Priors, place: int) -> Priors:
+    """Return the priors with one uniform prior shrunk to its upper end."""
+    held = np.arange(len(priors)) == place
+    low, high = priors.to_parameters(np.outer([-10.0, 10.0], held))
+    return priors.stretched(np.where(held, _SLIVER, 1.0), (1 - _SLIVER) * (high - low))
 
 
 def _rescaled(point: Array, hierarchy: Sequence[int], log_scale: float) -> Array:
@@ -100,10 +108,11 @@ class Fit:
         )
         start = points[np.argmin(np.where(weights > 0, np.vecdot(offsets, offsets), np.inf))]
         target = self.problem.target()
-        if target.hierarchy:
+        if target.hierarchy and target.priors.uniform[scale := target.hierarchy[0]]:
             # The widest scale makes any amplitudes cheapest, and a climb would only creep there.
-            widest = target.priors.to_parameters(np.full((1, len(start)), _NEAR_BOUND))[0]
-            start = _rescaled(start, target.hierarchy, widest[target.hierarchy[0]])
+            target = replace(target, priors=_held_at_top(target.priors, scale))
+            middle = target.priors.to_parameters(np.zeros((1, len(start))))[0]
+            start = _rescaled(start, target.hierarchy, middle[scale])
         return best_fit(target, start, 0.01 if target.slow else 1e-4)[0]
 
     @cached_property

@@ -71,7 +71,7 @@ def integrate(
 def integrate_in_common(
     targets: Sequence[Target], settings: Settings, rng: np.random.Generator
 ) -> list[Result | None]:
-    """Compute evidences from common draws, with None for each target that these do not serve.
+    """Compute evidences from common draws, with None for each target that needs `integrate`.
 
     The targets are least squares, with the same priors, hierarchy and kind of outline. Each is
     searched and checked as `integrate` would. They are all called on the same batches, in turn.
@@ -91,7 +91,8 @@ def integrate_in_common(
             # What a common annealing may leave unseen is common too.
             parts = draws.deviations * (result.lnZ_err / draws.lnZ_err)
             if not result.warnings:
-                results[each] = replace(result, common_draws={label: parts.tolist()})
+                common = {label: parts.tolist()} if len(members) > 1 else {}
+                results[each] = replace(result, common_draws=common)
 
     for group in _overlapping({each: own[0] for each, own in peaks.items() if own}):
         with outlined(group):
@@ -101,6 +102,9 @@ def integrate_in_common(
             if len(members := [each for each in group if paths[each][:1] == [path]]) > 1:
                 tops = [peaks[each][0] for each in members]
                 keep(path, members, _measured(path, members, tops, settings, rng))
+            # Those that the common draws did not serve draw alone, and need no second search.
+            for each in (each for each in members if each not in results):
+                keep(path, [each], _measured(path, [each], peaks[each][:1], settings, rng))
         if len(members := [each for each in group if not paths[each]]) > 1:
             variation = np.max([variations[each] for each in members], axis=0)
             refitted = refitted_parameters(members[0], peaks[members[0]][0], variation, rng)
@@ -113,15 +117,14 @@ def integrate_in_common(
 
 def _overlapping(peaks: dict[Integrand, Peak]) -> Iterator[list[Integrand]]:
     """Yield groups whose peaks lie near that of their first member, which is the most central."""
-    while len(peaks) > 1:
+    while peaks:
         z = np.array([peak.z for peak in peaks.values()])
         offsets = z - z[:, None]
         distances = np.vecdot(offsets @ [peak.precision for peak in peaks.values()], offsets)
         distances = np.sqrt(np.maximum(distances, distances.T).clip(min=0))
         from_centre, members = distances[distances.sum(axis=1).argmin()], list(peaks)
         near = np.argsort(from_centre, kind="stable")[: np.count_nonzero(from_centre < _NEAR)]
-        if len(group := [members[i] for i in near]) > 1:
-            yield group
+        yield (group := [members[i] for i in near])
         peaks = {each: peak for each, peak in peaks.items() if each not in group}
 
 
@@ -228,7 +231,9 @@ def _measured(
         return Ladder(integrands, peaks[0]).measure(settings, rng)
     target = integrands[0].target
     proposal = Proposal.around(peaks, target.priors.uniform)
-    return importance.sample(integrands, proposal, settings, rng, _tries(target, settings))
+    # Members that common draws fail go on alone, which is cheaper than a thorough fit.
+    tries = _tries(target, settings) if len(integrands) == 1 else 1
+    return importance.sample(integrands, proposal, settings, rng, tries)
 
 
 def _tries(target: Target, settings: Settings) -> int:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
-from scipy.special import logsumexp, ndtr, ndtri, softmax
+from scipy.special import log_softmax, logsumexp, ndtr, ndtri, softmax
 
 from cobaya_sectors.arrays import Array, Mask
 from cobaya_sectors.evidence import importance
@@ -22,8 +22,10 @@ from cobaya_sectors.evidence.importance import Draws, Measured, doubts
 from cobaya_sectors.evidence.peaks import Peak
 from cobaya_sectors.evidence.target import Integrand, Settings, outlined
 
-# Each rung stands for an equal share of the scale's prior.
-_RUNGS = 16
+# The quantiles of the scale's prior. They reach its ends, where a large signal piles the posterior.
+_RUNGS = np.linspace(1e-3, 1 - 1e-3, 16)
+# A draw takes its scale from these equal cells, whose ln Z is interpolated between the rungs.
+_CELLS = 256
 # The share of the draws that take their scale from its prior, whatever the rungs say.
 _PRIOR_SHARE = 0.2
 # Gauss-Newton steps: on a rung until ln L could gain less than this, and for each draw.
@@ -33,20 +35,22 @@ _ROUGH = 10.0
 _STEP = 1e-5
 # The Gaussian is a mixture of these multiples of its width, in these shares.
 _WIDTHS, _SHARES = np.array([1.0, 1.3, 2.0]), np.array([24, 7, 1]) / 32
-_PILOT, _PROBES = 256, 4096
+_PILOT = 256
+# Draws that look for a heavy tail at this precision. A coarser one needs fewer in proportion.
+_PROBES, _PROBED_PRECISION = 4096, 0.02
 # A posterior narrower than this in z, and as far from the bounds, does not feel a uniform prior.
 _TIGHT = 0.3
 _EDGE = 1e-12
 
 
 class _Fit(NamedTuple):
-    """The Gaussian of each rung, the rungs' shares of Z, and the most that a step has gained."""
+    """The Gaussian of each rung, ln of the rungs' shares of Z, and the most that a step has gained."""
 
     means: Array
     covariance: Array
     precision: Array
     jacobians: Array
-    masses: Array
+    log_masses: Array
     gain: float
 
 
@@ -67,30 +71,29 @@ class Ladder:
         places += [k for k in range(d) if uniform[k] and not tight[k] and k not in places]
         order = np.concatenate([places, np.delete(np.arange(d), places)])
         self._unsorted, self._others = np.argsort(order), slice(len(places) - 1, None)
-        quantiles = (np.arange(_RUNGS) + 0.5) / _RUNGS
         self._loose = (uniform & ~tight)[order]
         self._flat, self._peak = tight[order] & (np.arange(d) > 0), peak.z[order]
         self._unit = np.exp(-(self._peak**2) / 2) / np.sqrt(2 * np.pi)
         start = np.where(self._flat, ndtr(self._peak) / self._unit, self._peak)
-        points = np.tile(start, (_RUNGS, 1))
-        points[:, 0] = ndtri(quantiles)
+        points = np.tile(start, (len(_RUNGS), 1))
+        points[:, 0] = ndtri(_RUNGS)
         if integrand.target.outline:
             # A rung may start outside an emulator's range, where its fit would stall at the edge.
             with outlined([integrand]):
                 points[:, 1:] = self._settled(points, _ROUGH)[1].means
         at, first = self._settled(points, _SETTLED)
         fits = [first, *(self._fit(each, at) for each in integrands[1:])]
-        masses = np.mean([each.masses for each in fits], axis=0)
-        self._masses = (1 - _PRIOR_SHARE) * masses + _PRIOR_SHARE / _RUNGS
-        self._range = quantiles[0], quantiles[-1]
+        log_masses = logsumexp([each.log_masses for each in fits], axis=0)
+        cells = softmax(np.interp((np.arange(_CELLS) + 0.5) / _CELLS, _RUNGS, log_masses))
+        self._masses = (1 - _PRIOR_SHARE) * cells + _PRIOR_SHARE / _CELLS
         means = np.stack([each.means for each in fits], axis=1)
         offsets = means - means.mean(axis=1, keepdims=True)
         covariance = np.mean([each.covariance for each in fits], axis=0)
         covariance += offsets.mT @ offsets / len(fits)
-        self._mean = make_interp_spline(quantiles, means.mean(axis=1), k=1)
-        self._root = make_interp_spline(quantiles, np.linalg.cholesky(covariance), k=1)
+        self._mean = make_interp_spline(_RUNGS, means.mean(axis=1), k=1)
+        self._root = make_interp_spline(_RUNGS, np.linalg.cholesky(covariance), k=1)
         # The others' slopes hardly depend on the scale, so those of the likeliest rung serve all.
-        best, others = masses.argmax(), self._others
+        best, others = log_masses.argmax(), self._others
         self._slopes = fits[0].jacobians[best, others]
         self._inverse = np.linalg.inv(fits[0].precision[best, others, others])
 
@@ -118,8 +121,8 @@ class Ladder:
         gain = np.vecdot(step, gradient) / 2
         cost = np.sum(found[:, 0] ** 2, axis=1) + points[:, 1:] ** 2 @ pull
         means = points[:, 1:] - step / np.linalg.norm(step, axis=1, keepdims=True).clip(min=1)
-        masses = softmax(gain - (cost + np.linalg.slogdet(precision)[1]) / 2)
-        return _Fit(means, covariance, precision, jacobians, masses, gain.max())
+        log_masses = log_softmax(gain - (cost + np.linalg.slogdet(precision)[1]) / 2)
+        return _Fit(means, covariance, precision, jacobians, log_masses, gain.max())
 
     def _to_gaussian(self, points: Array) -> Array:
         z = ndtri((points * self._unit).clip(_EDGE, 1 - _EDGE))
@@ -134,9 +137,9 @@ class Ladder:
     def sample(self, cube: Array) -> tuple[Array, Array, Array, Mask]:
         """The first coordinate of `cube` gives the scale, and the second picks a width."""
         edges, others = np.append(0, self._masses.cumsum()), self._others
-        quantiles = np.interp(cube[0], edges, np.linspace(0, 1, _RUNGS + 1))
+        quantiles = np.interp(cube[0], edges, np.linspace(0, 1, _CELLS + 1))
         noise = ndtri(cube[2:]).T * _WIDTHS[_SHARES.cumsum()[:-1].searchsorted(cube[1])][:, None]
-        between = quantiles.clip(*self._range)
+        between = quantiles.clip(_RUNGS[0], _RUNGS[-1])
         root, amplitudes = self._root(between), slice(others.start)
         centre = self._mean(between) + np.vecdot(root[..., amplitudes], noise[:, None, amplitudes])
         points = np.column_stack([ndtri(quantiles), centre])
@@ -148,7 +151,7 @@ class Ladder:
 
         logs = np.log(_SHARES / _WIDTHS ** noise.shape[1])
         log_ratio = logsumexp(logs - np.vecdot(noise, noise)[:, None] / (2 * _WIDTHS**2), axis=1)
-        log_ratio += np.log(_RUNGS * self._masses[edges[1:-1].searchsorted(cube[0])])
+        log_ratio += np.log(_CELLS * self._masses[edges[1:-1].searchsorted(cube[0])])
         log_ratio -= np.log(root.diagonal(axis1=1, axis2=2)).sum(axis=1)
         log_ratio += np.sum(np.where(self._flat, self._peak, points)[:, 1:] ** 2, axis=1) / 2
         inside = (np.abs(points * self._unit - 0.5) < 0.5).all(axis=1, where=self._flat)
@@ -168,7 +171,8 @@ class Ladder:
         if any(doubts(each) and not doubts(each, harmless=np.inf) for each in draws):
             # Among few draws, one stray weight looks like a heavy tail. Many more tell them apart.
             count, size = draws[0].replicates.shape
-            more = max(count, _PROBES // size)
+            probes = _PROBES * min(_PROBED_PRECISION / settings.precision, 1)
+            more = max(count, int(probes / size))
             if integrands[0].calls + 2 * (1 + _REFITS) * more * size < settings.max_calls:
                 extra = Draws.take(integrands, self, size, more, rng)
                 draws, harmless = [*map(Draws.__add__, draws, extra)], settings.precision

@@ -76,12 +76,30 @@ def test_a_member_with_a_second_peak_or_a_distant_one_goes_its_own_way(seed):
         """Near the others' peak at a = 0.5 this is their likelihood. Its twin is at a = −0.5."""
         return 4.5 - np.column_stack([np.abs(x[:, 0]), x[:, 1:]]) @ DESIGN.T
 
-    near = [linear(np.full(4, level)) for level in (4.5, 4.7)]
-    targets = [near[0][0], least_squares(folded), linear(np.full(4, -9.0))[0], near[1][0]]
+    plain, truths = zip(*(linear(np.full(4, level)) for level in (4.5, -9.0, 4.7)), strict=True)
+    targets = [plain[0], least_squares(folded), *plain[1:]]
     first, twin, distant, last = integrate_in_common(targets, SETTINGS, np.random.default_rng(seed))
-    assert (twin, distant) == (None, None)
-    for result, (_, truth) in zip((first, last), near, strict=True):
+    assert (twin, distant.common_draws) == (None, {})
+    assert first.common_draws.keys() == last.common_draws.keys() != set()
+    for result, truth in zip((first, distant, last), truths, strict=True):
         assert abs(result.lnZ - truth) < 4 * result.lnZ_err
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_ladder_follows_a_signal_that_piles_the_scale_against_its_bound(seed):
+    """The amplitude is measured to 1%, and is 4σ of the widest prior that the scale allows."""
+    priors = Priors({"a": stats.uniform(-3, 3), "b": stats.norm(), "c": stats.norm()})
+
+    def residuals(x):
+        return np.column_stack([100 - 25 * np.exp(x[:, 0]) * x[:, 1], 5 * x[:, 2]])
+
+    target = replace(least_squares(residuals, (0, 1)), priors=priors)
+    result = integrate(target, replace(SETTINGS, fallback=False), np.random.default_rng(seed))
+    scales = -3 * (np.arange(4000) + 0.5) / 4000
+    logs = stats.norm.logpdf(100, scale=np.hypot(1, 25 * np.exp(scales)))
+    truth = logsumexp(logs, b=1 / 4000) + np.log(2 * np.pi / 26) / 2
+    assert (result.diagnostics["search"], result.warnings) == ("ladder", [])
+    assert abs(result.lnZ - truth) < 4 * result.lnZ_err
 
 
 @pytest.mark.parametrize("stray", [False, True])
