@@ -103,6 +103,17 @@ class Judge:
             return UNDETERMINED if lnB > 0 else BASELINE
         return INCONCLUSIVE
 
+    def obstacle(self, sector: str) -> str | None:
+        """Name what keeps a sector from its verdict: a lack of support, or else the first cause."""
+        if sector not in (supported := self._supported()):
+            return self._support(sector).name
+        if self._failed_checks():
+            return MISFIT
+        if len(supported) > 1:
+            return MIXED
+        conditions = self._conditions(sector, thorough=False)
+        return next((each.name for each in conditions if not each.holds), None)
+
     def explained(self) -> Verdict:
         """Return the verdict with every condition."""
         name, supported, limits = self.verdict(), self._supported(), self._limits
@@ -251,20 +262,30 @@ class Judge:
         return Condition(name="localised", holds=known[names] >= needed, text=text)
 
     def _range(self, sector: str, thorough: bool) -> Condition:
-        """Unless `thorough`, stop once the likeliest elements alone keep the low end up."""
+        """Unless `thorough`, stop once the likeliest elements alone keep the low end up.
+
+        Where another width could not be computed, leaving those elements out bounds the low end.
+        """
         on, place, needed = self._on(sector), self._sectors.index(sector), self._limits.weak
         shifts = np.tile(np.where(on, -np.inf, 0.0), (len(FACTORS), 1))
         for i in self._by_probability(on & self._priors.needed):
             shifts[:, i] = np.array(self._fit(i).width_shifts(sector), dtype=float)
             found = sector_range(self._lnZ, self._priors, place, shifts)
-            if not thorough and found.covers_widths and found.low >= needed:
+            if not found.covers_widths:
+                without = np.where(np.isnan(shifts), -np.inf, shifts)
+                least = sector_range(self._lnZ, self._priors, place, without).low
+            else:
+                least = found.low
+            if not thorough and least >= needed:
                 break
         text = (
             f"the low end of its range is {found.low:z.2f} ({found.low_choice}), needs {needed:g}"
         )
         if not found.covers_widths:
             text += "; another prior width could not be computed"
-        return Condition(name="range", holds=found.covers_widths and found.low >= needed, text=text)
+            if least >= needed:
+                text += f", but gives at least {least:.2f}"
+        return Condition(name="range", holds=least >= needed, text=text)
 
     def _on(self, sector: str) -> Mask:
         return self._priors.bits[:, self._sectors.index(sector)]

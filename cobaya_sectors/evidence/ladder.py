@@ -38,8 +38,8 @@ _WIDTHS, _SHARES = np.array([1.0, 1.3, 2.0]), np.array([24, 7, 1]) / 32
 _PILOT = 256
 # Draws that look for a heavy tail at this precision. A coarser one needs fewer in proportion.
 _PROBES, _PROBED_PRECISION = 4096, 0.02
-# A posterior narrower than this in z, and as far from the bounds, does not feel a uniform prior.
-_TIGHT = 0.3
+# Below this width in z, times 1 + |z|, a posterior is about 2σ or more from its prior's bounds.
+_TIGHT = 0.7
 _EDGE = 1e-12
 
 

@@ -28,6 +28,14 @@ from cobaya_sectors.report.tables import (
 
 CHOICE = (Column("group", "Test"), Column("choice", "Choice"))
 IN_WORDS = Column("in_words", "Choice")
+# What denied an injection its verdict, where the name of the condition would not say it.
+_OBSTACLES = {
+    "supported": "no support",
+    "gain": "small gain",
+    "predictive": "a failed check",
+    "localised": "not localised",
+    "range": "low range",
+}
 
 
 def shifts(
@@ -146,6 +154,37 @@ def false_positives(datasets: Mapping[str, DatasetCalibration]) -> Table:
     )
     titles = ours(weak="Weak", supported="Supported", strong="Strong", verdict="Verdict")
     return Table("calibration_false_positives", caption, [DATASET, SECTOR, *titles], rows, keys=2)
+
+
+def recovery(datasets: Mapping[str, DatasetCalibration]) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            name,
+            curve.model,
+            f"{point.amplitude:g}",
+            count(point.verdict.of),
+            rate(point.supported),
+            rate(point.verdict),
+            next((f"{_OBSTACLES.get(k, k)} ({n})" for k, n in point.obstacles.items()), None),
+        ]
+        for name, dataset in datasets.items()
+        for curve in dataset.recovery
+        for point in curve.points
+    ]
+    caption = (
+        "Recovery: the share of injections whose sector is supported, and the share that also "
+        "meets the verdict's other conditions. The last column has what most often stood in the "
+        "way, and on how many mocks."
+    )
+    titles = ours(
+        model="Injected",
+        amplitude="Fisher units",
+        mocks="Mocks",
+        supported="Supported",
+        verdict="Verdict",
+        obstacle="Commonest miss",
+    )
+    return Table("calibration_injections", caption, [DATASET, *titles], rows, keys=3)
 
 
 def confusion(datasets: Mapping[str, DatasetCalibration]) -> Table:

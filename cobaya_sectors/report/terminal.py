@@ -14,7 +14,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from cobaya_sectors.averaging.summary import Summary, headline, misfit_warning
-from cobaya_sectors.checks.calibration.saved import Calibration, DatasetCalibration, Recovery, Stage
+from cobaya_sectors.checks.calibration.saved import Calibration, DatasetCalibration, Stage
 from cobaya_sectors.checks.results import (
     Diagnostics,
     Leak,
@@ -200,9 +200,9 @@ def _calibration(calibration: Calibration) -> Iterator[RenderableType]:
         yield _table("False positives on null mocks", table.without("weak", "strong"))
     if (table := check_tables.p_values(datasets)).rows:
         yield _table("The real data against the null mocks", table)
-    injected = {name: each.recovery for name, each in datasets.items() if each.recovery}
-    for some in batches(injected, _ABREAST):
-        yield _table("Injections that got their own verdict", _recovery(some))
+    for name, dataset in datasets.items():
+        if (table := check_tables.recovery({name: dataset})).rows:
+            yield _table(f"Recovery of injections: {name}", table.without("dataset"))
     for name, dataset in datasets.items():
         if len((matrix := dataset.confusion).truths) > 1:
             unused = (
@@ -212,16 +212,6 @@ def _calibration(calibration: Calibration) -> Iterator[RenderableType]:
             yield _table(f"Verdicts at {matrix.amplitude:g} Fisher units: {name}", table)
     yield from _bullets("Evidences that failed their checks", remarks(datasets, _doubts, str))
     yield from _bullets("Earlier stages", list(map(_stage, calibration.earlier)))
-
-
-def _recovery(datasets: Mapping[str, Sequence[Recovery]]) -> Table:
-    rows: list[list[Cell]] = []
-    for curves in zip(*datasets.values(), strict=True):
-        for points in zip(*(curve.points for curve in curves), strict=True):
-            rates = (point.verdict for point in points)
-            counted = (f"{each.count}/{each.of} ({each.rate:.1%})" for each in rates)
-            rows.append([curves[0].model, f"{points[0].amplitude:g}", *counted])
-    return Table("recovery", "", named(["Model", "Fisher units", *datasets]), rows, keys=2)
 
 
 def _doubts(dataset: DatasetCalibration) -> Iterator[str]:

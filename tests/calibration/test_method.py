@@ -63,6 +63,8 @@ def test_strong_injections_get_their_verdicts():
     ]
     # At a rate of 90%, fewer than 18 of 24 has the chance 0.007.
     assert sum(each["points"][0]["verdict"]["count"] for each in found["recovery"]) >= 18
+    for [point] in (each.points for each in found.recovery):
+        assert point.verdict.count + sum(point.obstacles.values()) == point.verdict.of
     confusion = found["confusion"]
     assert confusion["truths"] == ["E", "rd", "SN", "E+rd", "E+SN", "rd+SN"]
     # A check fails by chance on some mocks, which two mocks of a pair cannot outvote.

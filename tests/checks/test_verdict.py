@@ -111,6 +111,33 @@ def test_the_low_end_of_the_range_must_be_weak_support():
     assert names == ["supported", "gain", "predictive", "localised", "range"]
 
 
+def test_a_width_that_fails_denies_no_verdict_that_the_other_elements_hold_up():
+    def with_failure(lnB):
+        found = judge(lambda e, r, s: lnB * e)
+        # The baseline with E alone holds a quarter of the sector's evidence.
+        found._fit(PATTERNS.index("100")).shifts[1] = None
+        return found
+
+    assert with_failure(2.6).verdict() == "late-time"
+    *_, condition = with_failure(2.6).explained().conditions["E"]
+    assert condition.text.endswith(f"but gives at least {2.6 + np.log(3 / 4):.2f}")
+
+
+@pytest.mark.parametrize(
+    ("options", "obstacle"),
+    [
+        ({"lnZ": lambda e, r, s: 4 * r}, None),
+        ({"lnZ": lambda e, r, s: 2 * r + 4 * e}, "supported"),
+        ({"lnZ": lambda e, r, s: 4 * (r + e)}, "mixed"),
+        ({"lnZ": lambda e, r, s: 4 * r, "p": {k: {"bao.y": 0} for k in PATTERNS}}, "misfit"),
+        ({"lnZ": lambda e, r, s: 4 * r, "p": {"010": {"bao.y": 0}}}, "predictive"),
+        ({"lnZ": lambda e, r, s: 4 * r, "located": 0.4}, "localised"),
+    ],
+)
+def test_the_obstacle_is_what_denies_a_sector_its_verdict(options, obstacle):
+    assert judge(**options).obstacle("rd") == obstacle
+
+
 def test_every_sector_answers_for_every_check():
     found = judge(lambda e, r, s: 4 * r, p={"010": {"sn.r_perp": 0.001}})
     assert failed(found, "rd") == ["predictive"]

@@ -17,6 +17,7 @@ from cobaya_sectors.checks.calibration.design import (
     MIXED,
     NULL,
     PRIOR,
+    SINGLE,
     Design,
     MockOutcome,
     MockRecord,
@@ -32,7 +33,7 @@ from cobaya_sectors.evidence.integrate import integrate
 from cobaya_sectors.evidence.peaks import Peak, climb
 from cobaya_sectors.evidence.problem import Problem
 from cobaya_sectors.evidence.target import Integrand, Result, Settings, Target
-from cobaya_sectors.physics.sectors import pattern_of
+from cobaya_sectors.physics.sectors import pattern_of, sector_named
 
 # Of a first attempt, in units of 1/precision².
 _CALLS = 320
@@ -198,6 +199,10 @@ class MockAnalysis:
         else:
             judge = Judge(bench.plan.sectors, bench.priors, lnZ, fit, bench.plan.limits)
             extra = {"verdict": judge.verdict()}
+            if kind == SINGLE:
+                [sector] = mock.truth.element.sectors
+                if extra["verdict"] != sector_named(sector).verdict:
+                    extra["obstacle"] = judge.obstacle(sector)
             if kind == NULL:
                 extra["averaged_checks"] = judge.averaged_checks(_LEFT_OUT)
                 for i in [i for i, each in bench.elements.items() if not each.alternatives]:

@@ -205,7 +205,10 @@ def _headline(
     if status == FAILED:
         return f"{stage} failed its calibration on {mocks}: {names}."
     if status != PASSED:
-        return f"{stage} is undecided after {mocks}, with too few to judge {names}."
+        # The criteria that rest on mocks from the prior share one reason.
+        reasons = {each.name: each.text for each in reversed(criteria) if each.status == status}
+        told = ". ".join(dict.fromkeys(reversed(reasons.values())))
+        return f"{stage} is undecided after {mocks}, and no test has failed: {told}."
     for each in earlier:
         if each.status != PASSED:
             state = "is not on record (--after)" if each.status == MISSING else "did not pass"

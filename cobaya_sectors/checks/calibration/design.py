@@ -75,6 +75,8 @@ class MockOutcome:
     ranks: dict[str, float] = field(default_factory=dict)
     # Of the other kinds.
     verdict: str | None = None
+    # Of one injected sector that missed its verdict: the condition or the outcome in its way.
+    obstacle: str | None = None
     # Of a null mock: the p of each predictive check, under the baseline and averaged over models.
     baseline_checks: dict[str, float] = field(default_factory=dict)
     averaged_checks: dict[str, float] = field(default_factory=dict)

@@ -120,6 +120,8 @@ class RecoveryPoint(JsonObject):
     verdict: Rate
     # The chance failures of a predictive check, which come before any sector's verdict.
     misfit: Rate | None = None
+    # How often each condition or outcome was what denied the verdict, the commonest first.
+    obstacles: Mapping[str, int] = MappingProxyType({})
 
 
 class Recovery(JsonObject):

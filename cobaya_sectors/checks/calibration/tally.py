@@ -163,6 +163,36 @@ class PValues:
         return results
 
 
+class Injections:
+    """The outcomes of one model's injections at one amplitude."""
+
+    def __init__(self) -> None:
+        self._mocks = self._measured = self._supported = self._found = self._misfits = 0
+        self._lnB = 0.0
+        self._obstacles: Counter[str] = Counter()
+
+    def add(self, sector: str, lnB: float | None, outcome: MockOutcome, needed: float) -> None:
+        self._mocks += 1
+        if obstacle := SET_ASIDE if outcome.set_aside else outcome.obstacle:
+            self._obstacles[obstacle] += 1
+        if lnB is not None:
+            self._measured += 1
+            self._lnB += lnB
+            self._supported += lnB >= needed
+            self._found += outcome.verdict == sector_named(sector).verdict
+            self._misfits += outcome.verdict == MISFIT
+
+    def point(self, amplitude: float) -> RecoveryPoint:
+        return RecoveryPoint(
+            amplitude=amplitude,
+            mean_lnB=self._lnB / self._measured if self._measured else None,
+            supported=rate(self._supported, self._mocks),
+            verdict=rate(self._found, self._mocks),
+            misfit=rate(self._misfits, self._mocks),
+            obstacles=dict(self._obstacles.most_common()),
+        )
+
+
 class Tally:
     """`observed` is each sector's ln B on the real data. Mocks set aside stay in every total."""
 
@@ -183,8 +213,8 @@ class Tally:
         self._any: Counter[str] = Counter()
         self._histograms = {sector: np.zeros(len(_EDGES) - 1, int) for sector in free}
         # By sector and model, then by amplitude.
-        self._recovery: dict[tuple[str, str], dict[float, dict[str, float]]] = defaultdict(
-            lambda: defaultdict(lambda: defaultdict(float))
+        self._recovery: dict[tuple[str, str], dict[float, Injections]] = defaultdict(
+            lambda: defaultdict(Injections)
         )
 
     def add(self, trial: MockRecord, outcome: MockOutcome) -> None:
@@ -210,14 +240,8 @@ class Tally:
             self._baseline.add(outcome.baseline_checks)
         elif trial.kind == SINGLE and trial.amplitude is not None:
             [sector] = active
-            sums = self._recovery[sector, trial.element][trial.amplitude]
-            sums["mocks"] += 1
-            if sector in lnB:
-                sums["measured"] += 1
-                sums["lnB"] += lnB[sector]
-                sums["supported"] += lnB[sector] >= self._limits.supported
-                sums["verdict"] += outcome.verdict == sector_named(sector).verdict
-                sums["misfit"] += outcome.verdict == MISFIT
+            injections = self._recovery[sector, trial.element][trial.amplitude]
+            injections.add(sector, lnB.get(sector), outcome, self._limits.supported)
 
     def _add_null(self, lnB: dict[str, float]) -> None:
         self._nulls += 1
@@ -246,8 +270,8 @@ class Tally:
             false_positives=self.false_positives(),
             null={sector: self._null(sector) for sector in self._free if self._nulls},
             recovery=[
-                Recovery(sector=sector, model=model, points=_points(sums))
-                for (sector, model), sums in self._recovery.items()
+                Recovery(sector=sector, model=model, points=[at[a].point(a) for a in sorted(at)])
+                for (sector, model), at in self._recovery.items()
             ],
             confusion=self._confusion_matrix(),
             predictive=self._averaged.results(),
@@ -296,16 +320,3 @@ class Tally:
             counts=[[self._confusion[truth][each] for each in verdicts] for truth in truths],
             amplitude=self._amplitude,
         )
-
-
-def _points(by_amplitude: dict[float, dict[str, float]]) -> list[RecoveryPoint]:
-    return [
-        RecoveryPoint(
-            amplitude=amplitude,
-            mean_lnB=sums["lnB"] / sums["measured"] if sums["measured"] else None,
-            supported=rate(int(sums["supported"]), int(sums["mocks"])),
-            verdict=rate(int(sums["verdict"]), int(sums["mocks"])),
-            misfit=rate(int(sums["misfit"]), int(sums["mocks"])),
-        )
-        for amplitude, sums in sorted(by_amplitude.items())
-    ]

@@ -178,9 +178,8 @@ def calibration_section(saved: Saved) -> list[Part]:
     caption = f"{p_values.caption} {wording.borrowing(saved.shown)}".strip()
     parts: list[Part] = [Paragraph(f"{how} {told}"), replace(p_values, caption=caption)]
     parts += [check_tables.false_positives(datasets), _stages(found), *_plots(datasets)]
-    return parts + [
-        make(datasets) for make in (check_tables.criteria, check_tables.confusion, _coverage)
-    ]
+    makers = check_tables.recovery, check_tables.criteria, check_tables.confusion, _coverage
+    return parts + [make(datasets) for make in makers]
 
 
 def _stages(found: Calibration) -> Table:
