@@ -44,7 +44,7 @@ _EDGE = 1e-12
 
 
 class _Fit(NamedTuple):
-    """The Gaussian of each rung, ln of the rungs' shares of Z, and the most that a step has gained."""
+    """The Gaussian of each rung, ln of its share of Z, and the most that a step has gained."""
 
     means: Array
     covariance: Array

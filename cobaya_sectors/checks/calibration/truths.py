@@ -168,24 +168,21 @@ def _injection_scale(model: SectorModel) -> float:
 
 def _injectable(bench: Bench, sector: str) -> list[Alternative]:
     """The catalog's models that have Fisher units, or else the sector's detection model."""
-    listed = bench.alternatives(sector)
-    usable = [
-        each
-        for each in listed
-        if _fisher_amplitudes(each.model)
-        or each.model.hierarchy
-        or (each.model.calibration() and not each.model.parameters())
-    ]
-    if usable:
+    if usable := [each for each in bench.alternatives(sector) if _has_fisher_units(each.model)]:
         return usable
-    if not (builtin := builtin_models(sector)):
-        raise InputError(
-            f"kinds: the declared sector {sector} has no Fisher units in which to inject a signal. "
-            "Calibrate with the kinds `prior,null`."
-        )
-    blocks = bench.baseline(bench.plan.datasets[0]).blocks
-    model = builtin[0].for_data([*blocks.values()])
-    return [Alternative(f"{model.name} (default)", model)]
+    blocks = [*bench.baseline(bench.plan.datasets[0]).blocks.values()]
+    for model in (each.for_data(blocks) for each in builtin_models(sector)[:1]):
+        if _has_fisher_units(model):
+            return [Alternative(f"{model.name} (default)", model)]
+    raise InputError(
+        f"kinds: the declared sector {sector} has no Fisher units in which to inject a signal. "
+        "Calibrate with the kinds `prior,null`."
+    )
+
+
+def _has_fisher_units(model: SectorModel) -> bool:
+    offsets_alone = model.calibration() and not model.parameters()
+    return bool(_fisher_amplitudes(model) or model.hierarchy or offsets_alone)
 
 
 def _prior_draw(problem: Problem, rng: np.random.Generator) -> dict[str, float]:
