@@ -87,7 +87,10 @@ def test_each_fault_fails_its_criterion(trials, change, criterion):
 
 @pytest.mark.parametrize(("priors", "nulls"), [(1, 0), (100, 200), (500, 50), (0, 200)])
 def test_too_few_mocks_are_no_pass(priors, nulls):
-    assert judged(toy(priors, nulls), PLAN)["status"] == "undecided"
+    results = judged(toy(priors, nulls), PLAN)
+    assert results["status"] == "undecided"
+    assert results["headline"].count("from the prior are too few") == (priors < 200)
+    assert ("of at least 100" in results["headline"]) == (nulls < 100)
 
 
 def test_false_alarms_are_rare_and_a_pass_has_its_power():

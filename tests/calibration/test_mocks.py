@@ -239,3 +239,9 @@ def test_past_an_emulators_range_an_injection_shrinks_and_the_prior_is_refused(m
     assert MockAnalysis(study, Design(kinds=("single",))).mock(0).truth.amplitude == 4
     with pytest.raises(InputError, match=r"Outside the range\. .* leave `prior` out"):
         MockAnalysis(study, Design())
+
+
+def test_a_built_in_sector_without_fisher_units_takes_no_injection():
+    outlier = Study.check(RULER | {"sectors": {"BAO": ["bao_outlier"]}})
+    with pytest.raises(InputError, match="sector BAO has no Fisher units"):
+        MockAnalysis(outlier, Design())

@@ -53,7 +53,7 @@ def test_a_shipped_sector_can_be_declared_anew():
 
 
 def test_no_signal_is_injected_into_a_sector_without_a_basis(tmp_path):
-    with pytest.raises(InputError, match="declared sector K has no Fisher units"):
+    with pytest.raises(InputError, match="sector K has no Fisher units"):
         cobaya_sectors.calibrate(CATALOG, tmp_path, mocks=8)
 
 

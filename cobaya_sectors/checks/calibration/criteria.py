@@ -201,14 +201,13 @@ def _headline(
     status = overall(each.status for each in criteria)
     stage = stage_name(sectors)
     mocks = f"{count:,} mock{'s' * (count != 1)}"
-    names = ", ".join(dict.fromkeys(each.name for each in criteria if each.status == status))
+    reasons = {each.name: each.text for each in criteria if each.status == status}
     if status == FAILED:
-        return f"{stage} failed its calibration on {mocks}: {names}."
+        return f"{stage} failed its calibration on {mocks}: {', '.join(reasons)}."
     if status != PASSED:
         # The criteria that rest on mocks from the prior share one reason.
-        reasons = {each.name: each.text for each in reversed(criteria) if each.status == status}
-        told = ". ".join(dict.fromkeys(reversed(reasons.values())))
-        return f"{stage} is undecided after {mocks}, and no test has failed: {told}."
+        told = ". ".join(dict.fromkeys(reasons.values()))
+        return f"{stage} is undecided after {mocks}, and more would decide it: {told}."
     for each in earlier:
         if each.status != PASSED:
             state = "is not on record (--after)" if each.status == MISSING else "did not pass"

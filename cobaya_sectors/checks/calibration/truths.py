@@ -175,7 +175,7 @@ def _injectable(bench: Bench, sector: str) -> list[Alternative]:
         if _has_fisher_units(model):
             return [Alternative(f"{model.name} (default)", model)]
     raise InputError(
-        f"kinds: the declared sector {sector} has no Fisher units in which to inject a signal. "
+        f"kinds: the sector {sector} has no Fisher units in which to inject a signal. "
         "Calibrate with the kinds `prior,null`."
     )
 
