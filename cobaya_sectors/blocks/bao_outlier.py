@@ -6,6 +6,7 @@ S_k multiplies the rows at the k-th redshift by a factor. The sum marginalises k
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import copy
 from typing import Any, Self
 
@@ -61,6 +62,10 @@ class OutlierBlock(LeastSquaresBlock):
     def widened(self, ratio: float) -> Self:
         """Scale the outlier's own offset, which adds in quadrature to its published error."""
         return type(self)(self._plain, np.sqrt(1 + ratio**2 * (self._factor**2 - 1)))
+
+    def with_errors(self, change: Callable[[BAOBlock], BAOBlock]) -> Self:
+        """Return the mixture of the block that `change` makes of the Gaussian one."""
+        return type(self)(change(self._plain), self._factor)
 
     def log_likelihood(self, predictions: Predictions) -> Array:
         return self._plain.gaussian.log_norm + self._log_mixture(self._plain.residuals(predictions))

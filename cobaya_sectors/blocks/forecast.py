@@ -2,16 +2,20 @@
 
 from copy import copy
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from cobaya_sectors.arrays import Array
 from cobaya_sectors.blocks.bao import BAOBlock
+from cobaya_sectors.blocks.bao_outlier import OutlierBlock
 from cobaya_sectors.blocks.block import Block, GaussianBlock, NoMocks
 from cobaya_sectors.blocks.gaussian import Gaussian, cholesky
 from cobaya_sectors.blocks.structure import StructureBlock
 from cobaya_sectors.blocks.supernova import INTERCEPT_PRIOR, SupernovaBlock
 from cobaya_sectors.physics.predictions import Predictions
+
+_Gaussian = TypeVar("_Gaussian", bound=GaussianBlock)
 
 
 def noiseless(block: Block, predictions: Predictions) -> Array:
@@ -37,8 +41,14 @@ def with_errors_scaled(block: Block, scale: float) -> Block:
         return block
     if isinstance(block, SupernovaBlock):
         return _scaled_supernovae(block, scale)
+    if isinstance(block, OutlierBlock):
+        return block.with_errors(lambda plain: _scaled_gaussian(plain, scale))
     if not isinstance(block, GaussianBlock) or not block.fixed_covariance:
         raise NoMocks(f"{type(block).__name__} has no fixed covariance that could be scaled.")
+    return _scaled_gaussian(block, scale)
+
+
+def _scaled_gaussian(block: _Gaussian, scale: float) -> _Gaussian:
     old = block.gaussian
     other = copy(block)
     if isinstance(block, BAOBlock):

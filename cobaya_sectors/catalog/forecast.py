@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cobaya_sectors.blocks.forecast import noiseless, signature
+from cobaya_sectors.blocks.forecast import noiseless
 from cobaya_sectors.catalog.elements import BASELINE, Alternative, CatalogElement
 from cobaya_sectors.catalog.messages import naming
 from cobaya_sectors.catalog.source import as_mapping, known_spelling, with_known_keys
@@ -114,7 +114,7 @@ class Forecast:
                 "model": self.truth.name,
                 "params": values,
                 "errors": scales[label],
-                "signature": signature(forward.blocks[label]),
+                "signature": forward.labels[label].data_signature(),
                 # A compressed likelihood's mock ends in many zeros.
                 "size": len(data[label]),
                 "data": np.trim_zeros(data[label], "b").tolist(),

@@ -114,6 +114,10 @@ class BlockLikelihood(HoldsBlock, CachedDefaults, Likelihood):
         """Turn changes of the data, a row for each of `file_rows`, into those of the residuals."""
         return block.whiten(columns)
 
+    def data_signature(self) -> float | None:
+        """Return a number that two set-ups share only if a mock of one is valid in the other."""
+        return signature(self._block)
+
     def use_mock(self, data: Array) -> None:
         """Replace the measurements by a row of `Block.simulate`. `identity` does not follow."""
         self._block = self._block.with_data(data)
@@ -213,7 +217,7 @@ def _forecast_block(likelihood: BlockLikelihood, given: Any) -> Block:
         )
     if _partner_names(likelihood):
         raise InputError(f"{where}: a cross-covariance cannot take part in one.")
-    ours, theirs = signature(block), given["signature"]
+    ours, theirs = likelihood.data_signature(), given["signature"]
     if ours is not None and theirs is not None and not np.isclose(ours, theirs, rtol=1e-7):
         raise InputError(
             f"{where}: its data were predicted for other options, or for another form of this "

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from cobaya_sectors.arrays import Array
 from cobaya_sectors.blocks.block import GaussianBlock
+from cobaya_sectors.blocks.forecast import signature
 from cobaya_sectors.blocks.supernova import CONVENTIONS, SupernovaBlock, marginalise
 from cobaya_sectors.blocks.supernova_compilation import DEFAULT_TRACE_SHARE, Modes, rank_holding
 from cobaya_sectors.blocks.supernova_compression import WhitenedCompilation
@@ -132,6 +133,10 @@ class SupernovaLikelihood(BlockLikelihood):
         rank = self._rank(compilation.modes) if compilation.modes else None
         build = next(each for most, each in _BUILDERS if len(compilation.data) <= most)
         return build(compilation, calibrations_of(models, compilation), self.convention, rank)
+
+    def data_signature(self) -> float | None:
+        # A model may add axes to the compilation's space, but keeps the first ones.
+        return signature(self._baseline_block)
 
     def file_rows(self, block: GaussianBlock) -> int:
         return len(self._diagram().kept)

@@ -88,6 +88,34 @@ def test_supernova_errors_scale_and_the_priors_of_offsets_do_not(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    "options", [{"z_min": 0.1, "z_max": 0.3}, {"M_B": "sh0es_2022", "z_max": 0.03}]
+)
+def test_models_that_add_axes_to_cut_supernovae_get_the_same_data(options):
+    models = ["survey_trends", "survey_offsets"]
+    catalog = RULER | {"sectors": {"SN": models}, "likelihood": {"PantheonPlus": options}}
+    catalog["forecast"] = {"params": POINT, "errors": 0.5}
+    for model in models:
+        found = problem(catalog, model)
+        block, truth = found.blocks["PantheonPlus"], found.predict(np.array([[*POINT.values()]]))
+        assert block.gaussian.chi2(block.model(truth)) < 1e-9
+
+
+def test_an_outlier_triples_the_scaled_errors():
+    catalog = RULER | {"sectors": {"BAO": ["bao_outlier"]}, "likelihood": {"DESIBAO": None}}
+    catalog["forecast"] = {"params": POINT, "errors": 0.5}
+    found = problem(catalog, "bao_outlier")
+    predictions = found.predict(np.array([[*POINT.values()], [68.5, 0.0223, 0.12]]))
+    real = problem(catalog | {"forecast": None}).blocks["DESIBAO"]
+    models, z = real.model(predictions), real.measurements.z
+    factors = (np.where(z == tracer, 1.5, 0.5) for tracer in np.unique(z))
+    covariances = (np.outer(each, each) * real.measurements.covariance for each in factors)
+    densities = [stats.multivariate_normal(models[0], each).pdf(models) for each in covariances]
+    assert found.blocks["DESIBAO"].log_likelihood(predictions) == pytest.approx(
+        np.log(np.mean(densities, axis=0))
+    )
+
+
 def test_a_calibration_as_the_truth_brings_its_fitted_offset():
     catalog = {"base": "compressed", "sectors": {"SN": ["low_z"]}, "seeds": [1]}
     catalog["datasets"] = {"default": {"DESDovekie": None}}
