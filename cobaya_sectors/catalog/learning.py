@@ -129,7 +129,7 @@ def _subjects(catalog: Catalog, engine: Engine) -> dict[str, tuple[Subject, str]
         catalog.subject(element): [each.model for each in catalog.handed(element)]
         for element in catalog.elements
     }
-    own = {name for name, models in handed.items() if any(map(_only_in_code, models))}
+    own = {name for name, models in handed.items() if any(map(only_in_code, models))}
     if not (own or candidates):
         return {}
     blank, plain = Learned(BASELINE, parameters=candidates), CatalogElement(())
@@ -157,7 +157,8 @@ def _subjects(catalog: Catalog, engine: Engine) -> dict[str, tuple[Subject, str]
     return subjects
 
 
-def _only_in_code(model: SectorModel) -> bool:
+def only_in_code(model: SectorModel) -> bool:
+    """Tell whether the builtin engine can run a model only once a study has learned it."""
     builtin = isinstance(model, ShipsLearned) or BUILTIN in getattr(model, "engines", [BUILTIN])
     return not builtin
 

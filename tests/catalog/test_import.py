@@ -157,6 +157,7 @@ def test_desis_fit_of_bao_alone_gives_its_published_values():
         ("cpl", {"w": -1, "wa": flat(-2, 1)}),
         ("wcdm", {"w": -0.9}),
         ("mnu", {"mnu": flat(0, 5)}),
+        ("mnu", {"mnu": 0}),
         ("lensing_smoothing", {"Alens": flat(0, 10)}),
         (
             "ede",
@@ -173,11 +174,53 @@ def test_models_are_found_through_the_registry(model, params):
     given = generated("camb", dark_energy="lambda")
     given["params"] |= params
     imported = import_input(given)
-    if model in MODELS:
-        assert imported.catalog["sectors"] == {MODELS[model].sector: [model]}
-        assert imported.runs or "engine" in imported.catalog, imported.lines()
-    else:
-        assert params.keys() & told(imported, Kind.LEFT_OUT)
+    assert imported.catalog["sectors"] == {MODELS[model].sector: [model]}
+    assert imported.runs and "engine" not in imported.catalog, imported.lines()
+
+
+GAUSSIAN_TAU = {"dist": "norm", "loc": 0.0566, "scale": 0.0058}
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "kept"),
+    [
+        ("lambda H0: -(H0 - 70)**2", set()),
+        ("lambda sigma8: -(sigma8 - 0.8)**2", {"logA", "ns"}),
+        ({"external": "lambda _self: 0", "requires": {"Cl": {"tt": 2000}}}, {"logA", "ns", "tau"}),
+    ],
+)
+def test_a_kept_likelihood_keeps_the_parameters_that_it_reads(likelihood, kept):
+    given = generated("camb") | {"likelihood": {"mine": likelihood}}
+    given["params"]["tau"] = {"prior": GAUSSIAN_TAU}
+    imported = import_input(given)
+    params = imported.catalog["params"]
+    assert imported.runs and params.keys() & {"logA", "ns", "tau"} == kept
+    assert all(params[name]["prior"] == given["params"][name]["prior"] for name in kept)
+
+
+def test_a_prior_that_stands_for_low_ell_polarisation_is_not_counted_beside_acts():
+    given = generated("camb") | {"likelihood": {"act_dr6_cmbonly.ACTDR6CMBonly": None}}
+    given["params"]["tau"] = {"prior": GAUSSIAN_TAU}
+    given["prior"] = {"low_ell": "lambda tau: stats.norm.logpdf(tau, 0.0566, 0.0058)"}
+    imported = import_input(given)
+    assert {"tau", "low_ell"} <= {*told(imported, Kind.REPLACED)}
+    model = model_of(imported)
+    assert "low_ell" not in model.prior.external
+    assert model.prior.pdf[model.prior.params.index("tau")].dist.name == "uniform"
+
+
+def test_desis_bbn_is_refused_beside_a_free_neff():
+    given = generated("camb", neutrinos="varying_Neff")
+    given["likelihood"] = {"bao.desi_dr2": None, f"{DESI}.bbn_likelihoods.schoneberg2024": None}
+    imported = import_input(given)
+    assert not imported.runs and "standard N_eff" in imported.changes[-1].effect
+
+
+def test_sdss_growth_rates_are_left_out_before_anything_is_installed():
+    imported = import_input(generated("camb", like_bao="BAO_planck_latest"))
+    assert told(imported, Kind.LEFT_OUT) == [
+        f"bao.sdss_dr16_baoplus_{tracer}" for tracer in ("lrg", "elg", "qso")
+    ]
 
 
 def test_likelihoods_that_are_not_the_stock_ones_stay():

@@ -53,7 +53,8 @@ class Imported:
             for change in self.changes:
                 if change.kind == kind:
                     items.setdefault(change.effect, []).append(change.what)
-            lines += [f"{kind}:"] * bool(items)
+            if items:
+                lines.append(f"{kind}:")
             for effect, names in items.items():
                 # A line break in a user's name must not end a comment of the catalog.
                 item = f"{', '.join(names)}: {effect}"

@@ -12,9 +12,10 @@ from cobaya.parameterization import reduce_info_param
 from cobaya_sectors.catalog.catalog import Catalog
 from cobaya_sectors.catalog.importing.changes import Change, Imported, Kind
 from cobaya_sectors.catalog.importing.likelihoods import Likelihoods
-from cobaya_sectors.catalog.importing.parameters import Parameters
+from cobaya_sectors.catalog.importing.parameters import TAU_ONCE, Parameters
 from cobaya_sectors.catalog.importing.renaming import arguments, in_our_names, is_input, substituted
 from cobaya_sectors.catalog.jobs import Job
+from cobaya_sectors.catalog.learning import only_in_code
 from cobaya_sectors.catalog.messages import naming
 from cobaya_sectors.catalog.source import MAPPING, absolute, as_mapping
 from cobaya_sectors.data.releases import NotInstalled
@@ -24,7 +25,6 @@ from cobaya_sectors.files.storage import write_atomically
 from cobaya_sectors.files.yaml import read_yaml
 from cobaya_sectors.physics.engines import EngineChange
 from cobaya_sectors.sectors.model import SectorModel
-from cobaya_sectors.theory.engines import BUILTIN
 
 _CODES = re.compile(r"camb|classy|cobaya_sectors\.Sectors")
 _PRECISION = re.compile(
@@ -92,12 +92,31 @@ def import_input(
 
 
 def _imported(given: dict[str, Any]) -> Imported:
-    changes: list[Change] = []
-    blocks = {key: as_mapping(given.get(key), key) for key in _TRANSLATED_KEYS[:-1]}
-    likelihoods = Likelihoods({str(k): v for k, v in blocks["likelihood"].items()}, changes)
-    likelihoods.translate()
-    if not (likelihoods.ours or likelihoods.kept):
-        raise InputError("likelihood: the builtin engine can feed none of them.")
+    """Only building the model shows what a kept likelihood reads. In doubt, nothing is dropped."""
+    for read in ((), ("logA", "ns"), ("logA", "ns", "tau")):
+        listed = as_mapping(given["likelihood"], "likelihood").items()
+        likelihoods = Likelihoods({str(name): entry for name, entry in listed}, [], read)
+        likelihoods.translate()
+        if not (likelihoods.ours or likelihoods.kept):
+            raise InputError("likelihood: the builtin engine can feed none of them.")
+        catalog, parameters = _translated(given, likelihoods)
+        error = _tried(catalog, parameters)
+        if not (error and likelihoods.may_read_spectra):
+            break
+    if isinstance(error, NotInstalled):
+        told = f"`cobaya-sectors install CATALOG` must fetch them first. {error.cause}"
+        parameters.changes.append(Change(Kind.ADDED, "data to install", told))
+    elif error:
+        told = str(error).removeprefix(f"{MAPPING}: ")
+        parameters.changes.append(Change(Kind.UNSOLVED, "the catalog", told))
+    return Imported(catalog, parameters.changes)
+
+
+def _translated(
+    given: dict[str, Any], likelihoods: Likelihoods
+) -> tuple[dict[str, Any], Parameters]:
+    changes = likelihoods.changes
+    blocks = {key: as_mapping(given.get(key), key) for key in ("theory", "params", "prior")}
     settings = _settings(blocks["theory"], changes)
     entries, former = in_our_names(blocks["params"], settings, changes)
     parameters = Parameters(entries, likelihoods, changes)
@@ -120,7 +139,7 @@ def _imported(given: dict[str, Any]) -> Imported:
     if path := given.get("packages_path"):
         catalog["packages_path"] = absolute(path, Path.cwd())
         changes.append(Change(Kind.KEPT, "packages_path", "as it is."))
-    return _tried(catalog, parameters)
+    return catalog, parameters
 
 
 def _settings(theories: Mapping[str, Any], changes: list[Change]) -> dict[str, Any]:
@@ -172,7 +191,9 @@ def _priors(
         for expressions in rewrites:
             function = substituted(function, expressions)
         lacking = {*arguments(function)} - inputs
-        if not lacking:
+        if arguments(function) == ["tau"] and parameters.likelihoods.adds_tau:
+            parameters.changes.append(Change(Kind.REPLACED, name, TAU_ONCE))
+        elif not lacking:
             kept[name] = function
             told = "an external prior, now normalised. It acts where all its parameters exist."
             parameters.changes.append(Change(Kind.KEPT, name, told))
@@ -195,7 +216,7 @@ def _sectors(models: Sequence[SectorModel], changes: list[Change]) -> dict[str, 
             told = f"a sector for {model.name}, so that it can be on beside another model."
             changes.append(Change(Kind.ADDED, sector, told))
         found["sectors"][sector] = [model.name]
-        if isinstance(model, EngineChange) and BUILTIN not in model.engines:
+        if isinstance(model, EngineChange) and only_in_code(model):
             found["engine"] = model.engines[0]
             changes.append(Change(Kind.ADDED, "engine", f"{model.name} needs {model.engines[0]}."))
     if not models:
@@ -204,12 +225,13 @@ def _sectors(models: Sequence[SectorModel], changes: list[Change]) -> dict[str, 
     return found
 
 
-def _tried(catalog: dict[str, Any], parameters: Parameters) -> Imported:
+def _tried(catalog: dict[str, Any], parameters: Parameters) -> InputError | None:
     """Build the catalog's models. Where a model's prior is too wide for that, take its own."""
 
     def failure() -> InputError | None:
         entries: Any = parameters.entries.items()
-        catalog["params"] = {name: reduce_info_param(entry) or None for name, entry in entries}
+        reduced = {name: reduce_info_param(entry) for name, entry in entries}
+        catalog["params"] = {name: None if it == {} else it for name, it in reduced.items()}
         try:
             read = Catalog.read(catalog)
             for element in (read.elements[0], read.elements[-1]):
@@ -226,10 +248,4 @@ def _tried(catalog: dict[str, Any], parameters: Parameters) -> Imported:
             named = error and re.search(rf"\b{re.escape(name)}\b", str(error))
             if named and parameters.narrow(name, *ends, cause, effect):
                 error = failure()
-    if isinstance(error, NotInstalled):
-        told = f"`cobaya-sectors install CATALOG` must fetch them first. {error.cause}"
-        parameters.changes.append(Change(Kind.ADDED, "data to install", told))
-    elif error:
-        told = str(error).removeprefix(f"{MAPPING}: ")
-        parameters.changes.append(Change(Kind.UNSOLVED, "the catalog", told))
-    return Imported(catalog, parameters.changes)
+    return error

@@ -42,7 +42,10 @@ _HIGH_ELL = r"planck_(2018|npipe)_highl_.*|planck_2020_hillipop\..*"
 _LOW_TT, _LOW_EE = r"planck_2018_lowl\.tt.*", r"planck_2018_lowl\.ee.*|planck_2020_lollipop\.lowle"
 _ACT, _PLANCK_BELOW_ACT = r"act_dr6_(cmbonly|mflike).*", r".*planckactcut"
 _ACT_LENSING = {"act": "act_dr6", "actplanck": "act_planck", "actplanckspt3g": "act_planck_spt"}
-_NEEDS_A_CODE = r"des_y1\..*|bicep_keck.*|planck_2020_lollipop\..*"
+_WITH_GROWTH = r"bao\.sdss_(dr16_baoplus_(lrg|elg|qso)|dr12_consensus_(final|full_shape))"
+_NEEDS_A_CODE = rf"des_y1\..*|bicep_keck.*|planck_2020_lollipop\..*|{_WITH_GROWTH}"
+# Those of Cobaya's that read only the background.
+_GEOMETRIC = r"(bao|sn|h0)\..*"
 # Options that choose no data.
 _PLAIN = {"package_install", "python_path", "variant", "lens_only", "H0_mean", "H0_std"}
 
@@ -53,6 +56,8 @@ class Likelihoods:
 
     given: Mapping[str, Any]
     changes: list[Change]
+    # Which of logA, ns and tau the kept likelihoods are taken to read.
+    read_by_kept: tuple[str, ...] = ()
     ours: dict[str, Any] = field(default_factory=dict)
     # Other packages' likelihoods that stay as they are.
     kept: dict[str, Any] = field(default_factory=dict)
@@ -72,8 +77,18 @@ class Likelihoods:
                 self.kept[name] = self.given[name]
                 told = "as it is. Unless it has `batch_logp`, runs go point by point, far slower."
                 self.changes.append(Change(Kind.KEPT, name, told))
-        if "ACTDR6" in self.ours and not self._any(_LOW_EE):
+        if self.adds_tau:
             self.changes.append(Change(Kind.ADDED, "tau", "ACTDR6 brings a constraint on it."))
+
+    @property
+    def adds_tau(self) -> bool:
+        """Whether ours measure τ at low ℓ, where the input's do not."""
+        return self._any(_ACT) and not self._any(_LOW_EE)
+
+    @property
+    def may_read_spectra(self) -> bool:
+        """Whether a kept likelihood may ask for the CMB's spectra or σ8."""
+        return not all(self._matches(_GEOMETRIC, name) for name in self.kept)
 
     @property
     def primordial(self) -> set[str]:
@@ -119,13 +134,12 @@ class Likelihoods:
             }
             return self._note(Kind.TRANSLATED, name, f"Constraints, {_SAME}")
         if self._matches(r"desi_y3_cosmo_bindings\..*\.cmb_standard_compression_pr4", name):
-            if len(options.get("input_params") or "all") != 3:
+            if (inputs := options.get("input_params")) and len(inputs) != 3:
                 return False
             self.ours["CompressedCMB"] = {"release": "desi_dr2"}
             return self._note(Kind.TRANSLATED, name, f"CompressedCMB, {_SAME}")
         if self._matches(r"desi_y3_cosmo_bindings\..*\.schoneberg2024(_fixed_nnu)?", name):
-            mean, error = {"ombh2": 0.02218}, {"ombh2": 0.00055}
-            self.ours["BBN"] = {"class": "Constraints", "mean": mean, "error": error}
+            self.ours["BBN"] = {"class": "Constraints", "release": "bbn_2024"}
             told = (
                 "ombh2 = 0.02218 ± 0.00055 (arXiv:2401.15054), which holds at N_eff = 3.044 only."
             )

@@ -44,7 +44,7 @@ _OF_A_CODE = {
     "deltazrei",
     "num_massive_neutrinos",
 }
-_NEEDS = {"zrei": "tau", "sigma8": "logA"}
+TAU_ONCE = "ACTDR6's constraint on τ takes the place of this prior, which would count it twice."
 _AS_FUNCTIONS = {
     ("ombh2", "omegab"): "lambda omegab, H0: omegab * (H0 / 100)**2",
     ("omch2", "omegac"): "lambda omegac, H0: omegac * (H0 / 100)**2",
@@ -69,6 +69,7 @@ class Parameters:
         self._by_logarithm("As", "logA", "np.log(1e10 * ({}))", 1e-10 * math.exp(3))
         self._by_logarithm("zc", "log10_zc", "np.log10({})", 10**3)
         self._complete_baseline()
+        self._count_tau_once()
         self._drop_restated()
         self._choose_models()
         self._drop_unread()
@@ -165,6 +166,13 @@ class Parameters:
             )
             self._note(Kind.ADDED, "mnu", told)
 
+    def _count_tau_once(self) -> None:
+        prior = self.entries.get("tau", {}).get("prior")
+        if self.likelihoods.adds_tau and prior and not _ends(prior):
+            self.entries["tau"]["prior"] = primordial_parameters("tau")["tau"]["prior"]
+            self._replaced.add("tau")
+            self._note(Kind.REPLACED, "tau", TAU_ONCE)
+
     def _drop_restated(self) -> None:
         neutral = _NEUTRAL | baseline_values() | FIXED_PHYSICS
         for name, entry in [*self.entries.items()]:
@@ -223,7 +231,7 @@ class Parameters:
 
     def _drop_unread(self) -> None:
         likelihoods = self.likelihoods
-        read = {*baseline_parameters(), *likelihoods.primordial, "rdrag"}
+        read = {*baseline_parameters(), *likelihoods.primordial, *likelihoods.read_by_kept, "rdrag"}
         read.update(*(model.parameters() for model in self.models))
         read |= {"A_planck"} if "Planck2018" in likelihoods.ours else set()
         read |= {"A_act", "P_act"} if "ACTDR6" in likelihoods.ours else set()
@@ -256,8 +264,9 @@ class Parameters:
         known = {name for name, entry in self.entries.items() if is_input(entry)}
         outputs = [name for name in self.entries if name not in known]
         for name in outputs:
-            if name in DERIVED and not formula(self.entries[name]):
-                known |= {name} if _NEEDS.get(name, "H0") in {"H0", *known} else set()
+            computed = name in DERIVED and (name != "zrei" or "tau" in known)
+            if computed and not formula(self.entries[name]):
+                known.add(name)
         functions = {name: each for name in outputs if (each := formula(self.entries[name]))}
         # One function may take another, in any order.
         for _ in functions:

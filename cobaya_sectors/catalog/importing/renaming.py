@@ -145,7 +145,8 @@ def in_our_names(
 
 
 def _affine(name: str, scale: float, shift: float) -> str:
-    return f"{scale:.12g} * " * (scale != 1) + name + f" + {shift:.12g}" * (shift != 0)
+    scaled = name if scale == 1 else f"{scale:.12g} * {name}"
+    return scaled if shift == 0 else f"{scaled} + {shift:.12g}"
 
 
 def _mapped(entry: dict[str, Any], scale: float, shift: float) -> dict[str, Any]:
