@@ -14,6 +14,7 @@ from cobaya_sectors.arrays import Array
 from cobaya_sectors.blocks.block import ParameterBlock
 from cobaya_sectors.blocks.user_data import as_covariance
 from cobaya_sectors.data.constraints import (
+    CAVEATS,
     CONSTRAINTS,
     LADDER,
     SPOILED_BY,
@@ -30,11 +31,6 @@ from cobaya_sectors.theory.components import unless_declared
 from cobaya_sectors.theory.likelihood import BlockLikelihood
 
 _S8 = {"S8": "lambda sigma8, omegam: sigma8 * (omegam / 0.3) ** 0.5"}
-_CAVEATS = {
-    "H0": "assumes a smooth expansion at low redshift. To test a late change of it against the "
-    "ladder, use PantheonPlusSH0ES.",
-    "S8": "was inferred in flat ΛCDM, and is only approximate under other models.",
-}
 
 
 class _OfFunctions(ParameterBlock):
@@ -131,9 +127,10 @@ class Constraints(BlockLikelihood):
         return type(other).__module__.startswith(STOCK_LADDERS) and LADDER in self.observations()
 
     def notes(self) -> list[str]:
-        if not (it := self._published) or it.parameter not in _CAVEATS:
+        if not (it := self._published):
             return []
-        return [f"The {it.parameter} of {it.title} {_CAVEATS[it.parameter]}"]
+        caveats = (CAVEATS[key] for key in (*it.observed, it.parameter) if key in CAVEATS)
+        return [f"The {it.parameter} of {it.title} {caveat}" for caveat in caveats]
 
     def _mean(self) -> dict[str, float]:
         if self._published:

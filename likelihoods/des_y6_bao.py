@@ -13,7 +13,9 @@ from cobaya_sectors.data.expansion import des_y6_summary, read_des_y6
 from cobaya_sectors.data.releases import RELEASES, Release
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.options import require_choice
+from cobaya_sectors.physics.effects import PREDICTED, Effect
 from cobaya_sectors.sectors.model import SectorModel
+from cobaya_sectors.theory.compatibility import Validity
 from cobaya_sectors.theory.components import InstallsRelease
 from cobaya_sectors.theory.inputs import kept_likelihoods
 from cobaya_sectors.theory.likelihood import BlockLikelihood
@@ -42,6 +44,9 @@ class DESY6BAO(InstallsRelease, BlockLikelihood):
 
     def make_block(self, models: tuple[SectorModel, ...]) -> ProfileBlock:
         return ProfileBlock(self._data)
+
+    def valid_for(self, builtin: bool) -> list[Validity]:
+        return [Validity(PREDICTED & ~Effect.BAO_ERRORS, "holds its own errors")]
 
     def identity(self) -> dict[str, Any]:
         return {"sha256": self._data.hashes}

@@ -87,11 +87,13 @@ class DESIBAO(InstallsRelease, BAOLikelihood):
         return {"release": self.release, "exclude": self._excluded, **forest, **super().identity()}
 
     def notes(self) -> list[str]:
+        if not self._broadband or "Lya" in self._excluded:
+            return super().notes()
         quoted = (
             "The Lyman-α rows are DESI's Alcock-Paczynski result as third parties quote it. Check "
             "them against arXiv:2607.27410 before you publish."
         )
-        return super().notes() + [quoted] * self._broadband
+        return [*super().notes(), quoted]
 
     def observations(self) -> dict[str, str]:
         advice = (

@@ -78,6 +78,8 @@ class PantheonPlus(SupernovaRelease):
         if self._magnitude is None:
             return super().notes()
         note = "M_B = {:g} ± {:g} takes the place of the rows with a Cepheid distance."
+        if self.M_B == "h0dn_2025":
+            note += " It is not published, but from our run of H0DN without its Hubble flow."
         return [*super().notes(), note.format(*self._magnitude)]
 
     def observations(self) -> dict[str, str]:

@@ -9,5 +9,7 @@ class Union3_1(SupernovaRelease):
     _release = "union3_1"
 
     def notes(self) -> list[str]:
+        if self.source != "summary":
+            return super().notes()
         copied = "Union3.1's summary comes from two third parties' conversions of its FITS file."
-        return super().notes() + [copied] * (self.source == "summary")
+        return [*super().notes(), copied]

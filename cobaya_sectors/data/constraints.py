@@ -7,7 +7,7 @@ from cobaya_sectors.physics.effects import NO_EFFECT, Effect
 # Labels for `BlockLikelihood.observations`.
 LADDER = "the local distance ladder"
 KIDS, DES = "the cosmic shear of KiDS", "the cosmic shear of DES"
-_DEUTERIUM = "the primordial deuterium"
+_DEUTERIUM, _DELAYS = "the primordial deuterium", "time delays"
 # How the modules of Cobaya's own likelihoods of the ladder begin.
 STOCK_LADDERS = ("cobaya.likelihoods.H0.", "cobaya.likelihoods.sn.pantheonplusshoes")
 
@@ -28,7 +28,7 @@ CONSTRAINTS = {
     "sh0es_2024": Published("H0", 73.17, 0.86, "SH0ES 2024", "Breuval:2024lsv", (LADDER,)),
     "cchp_2024": Published("H0", 70.39, 1.94, "CCHP 2024", "Freedman:2024eph", (LADDER,)),
     "h0dn_2025": Published("H0", 73.50, 0.81, "H0DN 2025", "H0DN:2025", (LADDER,)),
-    "tdcosmo_2025": Published("H0", 71.6, 3.6, "TDCOSMO 2025", "TDCOSMO:2025", ("time delays",)),
+    "tdcosmo_2025": Published("H0", 71.6, 3.6, "TDCOSMO 2025", "TDCOSMO:2025", (_DELAYS,)),
     "bbn_2024": Published("ombh2", 0.02218, 0.00055, "BBN 2024", "Schoneberg:2024", (_DEUTERIUM,)),
     "cooke_2018": Published("ombh2", 0.02166, 0.00019, "BBN 2018", "Cooke:2017cwo", (_DEUTERIUM,)),
     "kids_legacy": Published("S8", 0.815, 0.0185, "KiDS-Legacy", "Wright:2025xka", (KIDS,)),
@@ -45,6 +45,15 @@ CONSTRAINTS = {
 ABSOLUTE_MAGNITUDES = {
     "sh0es_2022": Published("M_B", -19.253, 0.027, "SH0ES 2022", "Riess:2021jrx", (LADDER,)),
     "h0dn_2025": Published("M_B", -19.2561, 0.0233, "H0DN 2025", "H0DN:2025", (LADDER,)),
+}
+
+# What a result says of a constraint, by its observations or its parameter.
+CAVEATS = {
+    LADDER: "assumes a smooth expansion at low redshift, and takes supernovae that any compilation "
+    "beside it holds too. PantheonPlusSH0ES, or PantheonPlus with an M_B, does neither.",
+    _DELAYS: "was inferred in flat ΛCDM, with Ωm from Pantheon+, and is only approximate under "
+    "other models.",
+    "S8": "was inferred in flat ΛCDM, and is only approximate under other models.",
 }
 
 # For each parameter: the effects under which its published value means something else, and why.

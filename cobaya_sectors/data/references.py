@@ -11,6 +11,7 @@ from cobaya_sectors.data.constraints import ABSOLUTE_MAGNITUDES, CONSTRAINTS
 _ENTRY = re.compile(r"^@\w+\s*\{\s*([^,\s]+)\s*,.*?(?=^@|^%|\Z)", re.MULTILINE | re.DOTALL)
 _PLANCK, _ACT = ["Aghanim:2019ame", "planck-low-py"], ["ACT:DR6spectra", "candl"]
 _ACT_LENSING = ["ACT:2023dou", "ACT:2023kun"]
+_FOREST = ("DESI:2025zpo", "DESI:2026lya")
 _BY_RELEASE = {
     "DESIBAO": {"dr2": ["DESI:2025zgx", "DESI:2025zpo"], "dr1": ["DESI:2024mwx"]},
     "Growth": {"desi_dr1": ["DESI:2024jxi"], "sdss": ["Alam:2020sor"]},
@@ -65,8 +66,8 @@ def _keys(name: str, options: Mapping[str, Any], listed: list[str]) -> list[str]
             keys = [*keys, "candl"]
         if options.get("lya") == "alcock_paczynski":
             keys = [*keys, "DESI:2026lya"]
-        lacks_forest = "Lya" in (options.get("exclude") or ())
-        return [key for key in keys if not (lacks_forest and key == "DESI:2025zpo")]
+        unused = _FOREST if "Lya" in (options.get("exclude") or ()) else ()
+        return [key for key in keys if key not in unused]
     if name == "Constraints":
         published = CONSTRAINTS.get(str(options.get("release")))
         return [published.reference] if published else ["cobaya-sectors"]

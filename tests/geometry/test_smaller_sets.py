@@ -205,6 +205,24 @@ def test_a_constraint_refuses_physics_that_its_paper_excluded(release, sectors, 
         cobaya_sectors.run({"sectors": sectors, "datasets": {}, "likelihood": likelihood})
 
 
+def test_des_bao_refuses_an_outlier_that_it_would_ignore():
+    catalog = {"sectors": {"BAO": ["bao_outlier"]}, "datasets": {}}
+    with pytest.raises(InputError, match="DESY6BAO holds its own errors"):
+        cobaya_sectors.run(catalog | {"likelihood": {"DESY6BAO": None}})
+
+
+def test_each_h0_says_what_it_assumes_and_shares():
+    [ladder], [delays] = (
+        Constraints({"release": r}).notes() for r in ("h0dn_2025", "tdcosmo_2025")
+    )
+    assert "any compilation" in ladder and "flat ΛCDM, with Ωm from Pantheon+" in delays
+
+
+def test_a_forest_that_is_left_out_is_neither_noted_nor_cited():
+    without = DESIBAO(FOREST | {"exclude": "Lya"})
+    assert not without.notes() and "2607.27410" not in references("DESIBAO", without.identity())
+
+
 @pytest.mark.parametrize("name", ["own_rates.Chronometers", "Chronometers"])
 def test_a_users_chronometers_are_not_taken_for_ours(name, tmp_path):
     (tmp_path / f"{name.partition('.')[0]}.py").write_text(OWN_CHRONOMETERS)

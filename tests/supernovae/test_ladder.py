@@ -12,6 +12,7 @@ from supernova_tools import distance_modulus, leading_modes, members
 
 import cobaya_sectors
 from cobaya_sectors.cli import main
+from cobaya_sectors.data.constraints import ABSOLUTE_MAGNITUDES
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.sectors.baseline import at_fiducial, cosmology
 from cobaya_sectors.sectors.registry import make_model
@@ -151,6 +152,11 @@ def test_the_check_of_the_calibrators_sees_a_wrong_h0_and_is_uniform_on_mocks():
 def test_no_supernova_enters_twice(other):
     with pytest.raises(InputError, match=r"both hold|the same supernovae"):
         model_of(other | {"PantheonPlusSH0ES": None})
+
+
+def test_a_magnitude_that_no_paper_gives_says_so():
+    published, ours = (PantheonPlus({"M_B": name}).notes()[-1] for name in ABSOLUTE_MAGNITUDES)
+    assert "our run" in ours and "our run" not in published
 
 
 def test_an_independent_h0_may_stand_beside_the_ladder():

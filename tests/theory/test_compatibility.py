@@ -170,6 +170,7 @@ BEYOND_DATA = {
     "Planck2018": (set(), {"interacting", *GRAVITY}),
     "ACTDR6": (set(), {"interacting", *GRAVITY}),
     **dict.fromkeys(("Growth", "CMBLensing"), ((), {"interacting"})),
+    "DESY6BAO": ({"bao_outlier"}, set()),
     "another package's supernovae": ({"low_z", "sn_evolution", *OF_SURVEYS}, set()),
 }
 
