@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=__version__)
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, add_arguments in _COMMANDS.items():
-        execute = getattr(commands, name + "_" * iskeyword(name))
+        execute = getattr(commands, f"{name}_" if iskeyword(name) else name)
         command = choices.add_parser(name, help=execute.__doc__, description=execute.__doc__)
         add_arguments(command)
         if name in _WITH_PROGRESS:

@@ -88,7 +88,8 @@ def supernovae(folder: Path, size: int, form: str, with_modes: bool) -> Reader:
         options["stat_covariance_file"] = once(
             folder / f"stat_{size}.npy", lambda path: np.save(path, 0.01 * np.eye(size))
         )
-    return lambda: Supernovae(options).make_block((SurveyModes(),) * with_modes)
+    models = (SurveyModes(),) if with_modes else ()
+    return lambda: Supernovae(options).make_block(models)
 
 
 CASES: dict[str, Callable[[Path], Reader]] = {

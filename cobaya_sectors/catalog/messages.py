@@ -80,7 +80,8 @@ def tracked(results: Iterator[T], total: int, description: str, shown: bool) -> 
 
 def tell(line: str) -> None:
     # One write, so that workers' lines do not mix. On a terminal it replaces the bar.
-    sys.stderr.write("\r\x1b[K" * sys.stderr.isatty() + line + "\n")
+    erase = "\r\x1b[K" if sys.stderr.isatty() else ""
+    sys.stderr.write(f"{erase}{line}\n")
     sys.stderr.flush()
 
 

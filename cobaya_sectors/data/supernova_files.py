@@ -104,7 +104,7 @@ class ReleaseLayout:
 
     @property
     def cut(self) -> str:
-        others = " or a Cepheid distance" * self.calibrators
+        others = " or a Cepheid distance" if self.calibrators else ""
         if self.z_max == math.inf:
             return f"z > {self.z_min:g}{others}"
         return f"{self.z_min:g} < z ≤ {self.z_max:g}{others}"

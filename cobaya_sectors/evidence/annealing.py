@@ -257,9 +257,10 @@ class Annealing:
     def _checked(self, proposal: _Proposal, draws: Sequence[Draws]) -> list[Measured]:
         precision = self._settings.precision
         blind = self._pool.unseen_shares(proposal, draws) > precision / 2
+        unseen = ([importance.BLIND_SPOT] if each else [] for each in blind)
         return [
-            (own, importance.doubts(own, _MIN_EFFICIENCY, precision) or [importance.BLIND_SPOT] * b)
-            for own, b in zip(draws, blind.tolist(), strict=True)
+            (own, importance.doubts(own, _MIN_EFFICIENCY, precision) or spot)
+            for own, spot in zip(draws, unseen, strict=True)
         ]
 
     def _draws_left(self) -> float:

@@ -42,11 +42,11 @@ def with_shipped(models: Sequence[SectorModel], own: Learned | None = None) -> l
     """Returns a run's `own` learned changes, and those that ship with the models it leaves out."""
     rest = (model for model in models if own is None or model.name not in own.models)
     # Any model of massless species is neff by another name.
-    names = [
-        m.name if isinstance(m, ShipsLearned) else "neff" * isinstance(m, ExtraRadiation)
-        for m in rest
+    found = [
+        shipped(model.name if isinstance(model, ShipsLearned) else "neff")
+        for model in rest
+        if isinstance(model, ShipsLearned | ExtraRadiation)
     ]
-    found = [shipped(name) for name in names if name]
     return found if own is None else [own, *found]
 
 

@@ -221,8 +221,10 @@ def _sectors_seen(likelihood: Any, builtin: bool) -> set[str]:
         others = [SUPERNOVAE] if supernovae else [SOUND_HORIZON, *([] if builtin else [GROWTH])]
         asked = spectra_asked(likelihood)
         required = {each.name for each in as_requirement_list(likelihood.get_requirements() or [])}
-        grows = "pp" in asked or "sigma8" in required
-        others += [GROWTH] * grows + [CMB_ANOMALIES] * ("tt" in asked or "ee" in asked)
+        if "pp" in asked or "sigma8" in required:
+            others.append(GROWTH)
+        if "tt" in asked or "ee" in asked:
+            others.append(CMB_ANOMALIES)
         return {sector.name for sector in (EXPANSION, *others)}
     needs = likelihood.block.needs
     distances = needs.transverse_distance is not None or needs.hubble_distance is not None

@@ -9,6 +9,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -107,16 +108,24 @@ class Contents:
 
     def stock(self) -> list[Any]:
         """Return Cobaya's likelihoods that install and read these data."""
-        return [*_STOCK] * self.planck + [EE_sroll2] * (self.low_ee == "sroll2")
+        planck = [*_STOCK] if self.planck else []
+        return [*planck, EE_sroll2] if self.low_ee == "sroll2" else planck
 
     def releases(self) -> list[Release]:
-        return [cmb.PLANCK_LOW_TT] * self.low_tt + [cmb.ACT_DR6] * self.act
+        return list(compress([cmb.PLANCK_LOW_TT, cmb.ACT_DR6], [self.low_tt, self.act]))
 
     def parts(self) -> list[str]:
         """Name the parts, of `cmb.SPECTRA_PARTS`. Planck is cut where ACT takes over."""
-        planck = ["plik_lite_below_act" if self.act else "plik_lite"]
-        planck += [LOW_EE[str(self.low_ee)]] if self.low_ee else []
-        return planck * self.planck + ["low_tt"] * self.low_tt + ["act_dr6"] * self.act
+        parts = []
+        if self.planck:
+            parts.append("plik_lite_below_act" if self.act else "plik_lite")
+        if self.planck and self.low_ee:
+            parts.append(LOW_EE[str(self.low_ee)])
+        if self.low_tt:
+            parts.append("low_tt")
+        if self.act:
+            parts.append("act_dr6")
+        return parts
 
     @property
     def gain(self) -> str:
@@ -232,8 +241,11 @@ class FullSpectra(InstallsRelease, BlockLikelihood):
 
     def held_by(self, other: Any) -> bool:
         held = self._contents
-        modules = ["2018_highl", "NPIPE_highl", *["2018_lowl.EE"] * bool(held.low_ee)] * held.planck
-        modules += ["2018_lowl.TT"] * held.low_tt
+        modules = ["2018_highl", "NPIPE_highl"] if held.planck else []
+        if held.planck and held.low_ee:
+            modules.append("2018_lowl.EE")
+        if held.low_tt:
+            modules.append("2018_lowl.TT")
         return type(other).__module__.startswith(tuple(_STOCK_MODULES + each for each in modules))
 
     def observations(self) -> dict[str, str]:
@@ -242,7 +254,7 @@ class FullSpectra(InstallsRelease, BlockLikelihood):
     def notes(self) -> list[str]:
         if not self._contents.planck:
             return ["ACT DR6 has a Gaussian in τ in place of Planck's polarisation at low ℓ."]
-        return ["Planck's low-ℓ TT is in two log-normal bins."] * self._contents.low_tt
+        return ["Planck's low-ℓ TT is in two log-normal bins."] if self._contents.low_tt else []
 
     def logp(self, **params_values: Any) -> float:
         assert self._predictions is not None

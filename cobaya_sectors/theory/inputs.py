@@ -129,11 +129,10 @@ def _check_outputs(model: Model, others: Collection[Theory], inputs: Collection[
     computed = set(OUTPUTS).union(*map(_outputs_of, others))
     for name in model.parameterization.output_params():
         if name in inputs and name not in computed:
+            angle = " To sample θ in its place, use `engine: camb`." if name == "H0" else ""
             raise InputError(
                 f"params: {name} has no `prior` or `value`, which makes it a derived parameter, "
-                "but the builtin engine takes it as an input. Give its prior too."
-                + " To sample θ in its place, use `engine: camb`."
-                * (name == "H0")
+                f"but the builtin engine takes it as an input. Give its prior too.{angle}"
             )
         if name not in computed and not name.startswith("chi2__"):
             raise InputError(

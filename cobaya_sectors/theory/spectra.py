@@ -38,7 +38,8 @@ def require_emulated(component: Theory) -> None:
     """Refuse a component that asks for spectra which the builtin engine lacks."""
     asked = spectra_asked(component)
     # BB is a fixed spectrum, which is close enough only to correct a lensing reconstruction.
-    if lacking := sorted(asked.keys() - {*SPECTRA, "pp", *["bb"] * ("pp" in asked)}):
+    offered = {*SPECTRA, "pp", "bb"} if "pp" in asked else set(SPECTRA)
+    if lacking := sorted(asked.keys() - offered):
         raise InputError(
             f"{component.get_name()} needs the spectrum {lacking[0].upper()}, but the builtin "
             f"engine has only TT, TE, EE and the lensing potential. {_USE_A_CODE}"

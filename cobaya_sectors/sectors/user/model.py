@@ -235,8 +235,9 @@ def _in_words(definition: Definition, parts: Parts) -> str:
         if isinstance(text := definition.values[key], str)
     )
     words = definition.description or "; ".join(formulas)
-    only = f" (its part in {', '.join(parts.sectors)})" * ("only" in parts.options)
-    return words and words + only
+    if words and "only" in parts.options:
+        return f"{words} (its part in {', '.join(parts.sectors)})"
+    return words
 
 
 def _check_engines(name: str, definition: Definition, parts: Parts) -> None:
