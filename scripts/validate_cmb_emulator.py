@@ -1,7 +1,7 @@
 """Hold the emulator against `engine: camb` on posterior points, none of which it was trained on.
 
-CAMB's ln L are kept in a file, which the tests read too. Only the points that it lacks are run:
-about 4 s each for Planck, and 12 s for ACT or with `FINE`. Needs the `camb` extra.
+CAMB's ln L are kept in a file, which the tests read too. Only the points that it lacks are run,
+so delete it for another version of CAMB. Needs the `camb` extra.
 """
 
 import argparse
@@ -18,8 +18,7 @@ from cobaya_sectors.files.storage import write_json
 from cobaya_sectors.sectors.registry import MODELS
 
 EXACT_FILE = Path(__file__).parents[1] / "tests/cmb/camb_log_likelihoods.json"
-# At its default accuracy, CAMB's integral over k errs by 0.1% near ℓ = 400, and differently in a
-# curved universe. These settings remove that.
+# These settings test CAMB's own integral over k, and its interpolation in ℓ.
 FINE = {"extra_args": {"Accuracy.IntkAccuracyBoost": 3, "lSampleBoost": 2}}
 JOINT, LENSED = "ACTDR6 with Planck", "Planck2018 with lensing"
 _LIKELIHOODS: dict[str, dict[str, Any]] = {

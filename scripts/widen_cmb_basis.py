@@ -36,8 +36,8 @@ def called(name: str, folder: Path, basis: Array) -> Array:
 
 def general(emulator: Emulator, known: Array) -> Array:
     """Returns smooth changes of the spectra, over the noise, with less weight on the finer ones."""
-    nodes, centre = emulator.nodes, emulator.terms(np.zeros((len(emulator.offset), 1)))[0]
-    typical = np.tensordot(centre @ emulator.coefficients, emulator.basis[: len(known)], 1)
+    nodes, centre = emulator.nodes, np.zeros((1, len(emulator.offset)))
+    typical = emulator.regression(centre).reshape(emulator.noise.shape)
     slope = np.gradient(typical, nodes, axis=1)
     # The acoustic oscillation turns by a radian in 50 multipoles.
     shapes = np.array([typical, 50 * slope, 50**2 * np.gradient(slope, nodes, axis=1)])
@@ -65,13 +65,12 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     folder, emulator = parser.parse_args().folder, fitted_emulator()
     old = (emulator.basis / emulator.noise).reshape(len(emulator.basis), -1)
-    known = old[: emulator.coefficients.shape[1]]
+    known = old[: len(emulator.regression.basis)]
     calls = np.concatenate([called(name, folder, old) for name in MODELS])
     basis = extended(known, calls, len(known) + FROM_CALLS)
     basis = extended(basis, general(emulator, known), len(old))[len(known) :]
-    added = basis.reshape(-1, *emulator.noise.shape) * emulator.noise
-    whole = np.concatenate([emulator.basis[: len(known)], added])
-    replace(emulator, basis=whole).write(EMULATOR_FILE)
+    further = basis.reshape(-1, *emulator.noise.shape) * emulator.noise
+    replace(emulator, further=further).write(EMULATOR_FILE)
 
 
 if __name__ == "__main__":

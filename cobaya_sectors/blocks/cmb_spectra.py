@@ -40,7 +40,7 @@ from cobaya_sectors.physics.cmb.emulator import (
     SPECTRA,
     ComponentSums,
     SpectrumSums,
-    component_amplitudes,
+    component_errors,
     fitted_emulator,
     spectrum_windows,
 )
@@ -374,11 +374,8 @@ class SpectraBlock(GaussianBlock, Emulated):
         return reach_of(cosmology)
 
     def errors(self, cosmology: Cosmology) -> Array:
-        emulator = fitted_emulator()
-        fits = np.concatenate(
-            [emulator.coefficients[None], emulator.coefficients + emulator.errors]
-        )
-        amplitudes = component_amplitudes(cosmology, fits)
-        sums = [part.sums.of(amplitudes) for part in self._parts]
+        members = component_errors(cosmology)
+        changes = np.concatenate([np.zeros_like(members[:1]), members])
+        sums = [cosmology.observe(part.sums) + part.sums.of(changes) for part in self._parts]
         found = self.gaussian.log_likelihood(self._model(sums, cosmology, smooth=True))
         return (found[1:] - found[0]).T

@@ -117,7 +117,7 @@ def changed_since(path: Path) -> InputError:
 
 
 def refit_allowance(model: Model, versions: Mapping[str, str]) -> float:
-    """How far ln L may have moved since a run by other `versions`, whose records quote that."""
+    """How far ln L may have moved since a run by other `versions`."""
     ours = [each for name, each in versions.items() if name.startswith("cobaya_sectors")]
     if __version__ in ours:
         return 0.0
@@ -127,7 +127,11 @@ def refit_allowance(model: Model, versions: Mapping[str, str]) -> float:
 
 
 def still_gives(model: Model, done: RunRecord) -> bool:
-    """Tell whether the model still gives the ln L of the run's best draw, if that is on record."""
+    """Tell whether the model has the run's emulators, and gives the ln L of its best draw."""
+    # Two fits of an emulator differ by more than either's error if their codes' versions differ.
+    emulators = {block.emulator for block in emulated_blocks(ForwardModel(model)).values()}
+    if done.shared_errors and not emulators <= done.shared_errors.keys():
+        return False
     if (point := done.diagnostics.get("max_lnL_at")) is None or done.max_lnL is None:
         return True
     now = model.loglike(point, return_derived=False)

@@ -19,6 +19,7 @@ from cobaya_sectors.physics.cmb.anomalies import reach_of
 from cobaya_sectors.physics.cmb.emulator import SPECTRA, fitted_emulator
 from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.matter import matter_fit
+from cobaya_sectors.physics.regression import MEMBERS
 from cobaya_sectors.theory._cobaya import kept_on
 from cobaya_sectors.theory.compatibility import HoldsBlock
 from cobaya_sectors.theory.sectors import find_sectors
@@ -82,7 +83,7 @@ class SpectraReader(Emulated):
     def errors(self, cosmology: Cosmology) -> Array:
         """Try one member at each point, as calls are dear. The mean over points is unbiased."""
         spectra = cosmology.once(self._spectra.of)
-        size = len(matter_fit().limber_errors if self._lensing else fitted_emulator().errors)
+        size = len(matter_fit().limber_errors) if self._lensing else MEMBERS
         members = np.arange(len(cosmology.params["H0"])) % size
         vary = self._spectra.potential_errors if self._lensing else self._spectra.lensed_errors
         changes = vary(cosmology, members)

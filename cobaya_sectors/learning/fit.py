@@ -1,15 +1,21 @@
-"""Fitting a `Regression`: principal components, a plane, and scikit-learn's Gaussian process."""
+"""Fitting a `Regression`: principal components, a trend, and scikit-learn's Gaussian process."""
 
 import warnings
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 
-from cobaya_sectors.arrays import Array
-from cobaya_sectors.physics.regression import FILLED, Regression, kernel
+from cobaya_sectors.arrays import Array, Indices
+from cobaya_sectors.physics.regression import (
+    FILLED,
+    Regression,
+    Solver,
+    kernel,
+    monomials,
+    plane_factors,
+)
 
 # After the metric: the rms of the components that are dropped, together.
 _DROPPED = 0.01
@@ -29,9 +35,9 @@ def fit_regression(
     new: int = 1,
     zero: tuple[int, float] | None = None,
 ) -> Regression:
-    """Fit (calls, outputs) on (calls, inputs). Errors count as they are after `@ metric`.
+    """Fit a plane and a process to (calls, outputs) on (calls, inputs).
 
-    The last `new` inputs are a model's own.
+    Errors count as they are after `@ metric`. The last `new` inputs are a model's own.
     `zero` is an input's column, and a value of it at which the outputs vanish.
     """
     gate = np.eye(1 + inputs.shape[1])[0]
@@ -48,29 +54,51 @@ def fit_regression(
     basis = basis[: np.clip(np.count_nonzero(rest > _DROPPED), 1, _MOST_COMPONENTS)]
     values = outputs @ metric @ basis.T / factors[:, None]
     scaled = (inputs - middle) / half_widths
-    design = np.column_stack([np.ones(len(inputs)), scaled])
-    plane = np.linalg.lstsq(design / magnified[:, None], values / magnified[:, None])[0]
-    values = values - design @ plane
-    lengths, ripple, variance = _hyperparameters(scaled[magnified < 2], values[magnified < 2], new)
-    plane[1:] *= lengths[:, None]
-    points, noise = scaled / lengths, variance * magnified**2
-    factor = cho_factor(kernel(points, points, ripple) + np.diag(noise))
-    weights = cho_solve(factor, values)
-    misses = weights / np.diag(cho_solve(factor, np.eye(len(points))))[:, None]
-    lengths = lengths * half_widths
-    return Regression(
-        middle,
-        half_widths,
-        lengths,
-        points,
-        noise,
-        plane,
-        weights,
-        basis @ np.linalg.inv(metric),
-        misses,
-        gate,
-        ripple,
+    plane = plane_factors(inputs.shape[1])
+    terms = monomials(scaled, plane)
+    rest = values - terms @ Solver(terms, magnified**2, None)(values)[0]
+    lengths, ripple, variance = _hyperparameters(scaled[magnified < 2], rest[magnified < 2], new)
+    points = scaled / lengths
+    return _solved(
+        values,
+        kernel(points, points, ripple),
+        middle=middle,
+        half_widths=half_widths,
+        lengths=lengths * half_widths,
+        points=points,
+        noise=variance * magnified**2,
+        factors=plane,
+        basis=basis @ np.linalg.inv(metric),
+        gate=gate,
+        ripple=ripple,
     )
+
+
+def fit_polynomial(x: Array, outputs: Array, errors: Array, factors: Indices) -> Regression:
+    """Fit a trend alone, in inputs x whose range is ±1. Each output counts over its `errors`."""
+    (calls, inputs), terms, values = x.shape, monomials(x, factors), outputs / errors
+    # The components go to what the trend can follow, and none to the calls' own scatter.
+    smooth = terms @ Solver(terms, np.ones(calls), None)(values)[0]
+    basis = np.linalg.svd(smooth, full_matrices=False).Vh[:_MOST_COMPONENTS]
+    return _solved(
+        values @ basis.T,
+        None,
+        middle=np.zeros(inputs),
+        half_widths=np.ones(inputs),
+        lengths=np.ones(inputs),
+        points=x,
+        noise=np.ones(calls),
+        factors=factors,
+        basis=basis * errors,
+        gate=np.eye(1 + inputs)[0],
+        ripple=np.empty(0),
+    )
+
+
+def _solved(values: Array, process: Array | None, **known: Any) -> Regression:
+    solver = Solver(monomials(known["points"], known["factors"]), known["noise"], process)
+    trend, weights = solver(values)
+    return Regression(**known, trend=trend, weights=weights, misses=solver.misses(values))
 
 
 def _hyperparameters(inputs: Array, values: Array, new: int) -> tuple[Array, Array, float]:

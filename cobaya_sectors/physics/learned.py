@@ -13,7 +13,7 @@ perturbations takes θ* in place of H0, as the spectra do, and n_s, A_s and τ t
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -140,7 +140,7 @@ class Learned:
         about = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in apart}
         arrays = {"about": json.dumps(about), "limits": self.limits, "made_by": self.made_by}
         for name, stage in zip(_STAGES, self.stages, strict=True):
-            arrays |= {f"{name}.{k}": v for k, v in (asdict(stage) if stage else {}).items()}
+            arrays |= stage.arrays(name) if stage else {}
         write_fit(path, FORMAT, arrays)
 
 
@@ -150,10 +150,7 @@ def read_learned(path: Path) -> Learned:
     about = json.loads(str(found["about"]))
     about |= {key: tuple(value) for key, value in about.items() if isinstance(value, list)}
     stages: Any = tuple(
-        Regression(**{f.name: found[f"{name}.{f.name}"] for f in fields(Regression)})
-        if f"{name}.weights" in found
-        else None
-        for name in _STAGES
+        Regression.read(found, name) if f"{name}.weights" in found else None for name in _STAGES
     )
     return Learned(**about, stages=stages, limits=found["limits"], made_by=found["made_by"])
 

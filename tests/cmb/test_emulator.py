@@ -12,15 +12,12 @@ from scipy.special import hyp2f1
 
 from cobaya_sectors.blocks.block import NoMocks
 from cobaya_sectors.evidence.execute import run_evidence
-from cobaya_sectors.physics.cmb.emulator import late_summaries, monomials
+from cobaya_sectors.physics.cmb.emulator import late_summaries
 from cobaya_sectors.sectors.baseline import FIDUCIAL, at_fiducial, cosmology
 from cobaya_sectors.sectors.registry import MODELS
 
 # From scripts/validate_cmb_emulator.py.
 EXACT = json.loads(Path(__file__).with_name("camb_log_likelihoods.json").read_bytes())
-# The emulator has the numerical error that CAMB makes in a flat universe at its default accuracy.
-# These runs do not, which offsets their ln L by a constant.
-OFFSET_BY_CAMB = ("Planck2018 curvature", "Planck2018 baseline, fine", "Planck2018 curvature, fine")
 FIT = {"H0": 67.3, "ombh2": 0.02237, "omch2": 0.12, "logA": 3.044, "ns": 0.965, "tau": 0.054}
 
 
@@ -45,17 +42,11 @@ def shift_of_evidence(errors):
     return np.log(np.exp(errors).mean())
 
 
-@pytest.mark.parametrize("label", [label for label in EXACT if label not in OFFSET_BY_CAMB])
+@pytest.mark.parametrize("label", EXACT)
 def test_against_camb_on_the_posterior(label, cmb_packages):
     errors = errors_of(label, cmb_packages)
-    assert np.sqrt(np.mean(errors**2)) < 0.1
+    assert np.sqrt(np.mean(errors**2)) < 0.06
     assert abs(shift_of_evidence(errors)) < 0.05
-
-
-def test_the_bayes_factor_of_curvature_against_camb_at_higher_accuracy(cmb_packages):
-    _, flat, curved = found = [errors_of(label, cmb_packages) for label in OFFSET_BY_CAMB]
-    assert max(errors.std() for errors in found) < 0.1
-    assert abs(shift_of_evidence(curved) - shift_of_evidence(flat)) < 0.05
 
 
 def test_the_potential_decays_as_in_flat_lcdm():
@@ -64,11 +55,6 @@ def test_the_potential_decays_as_in_flat_lcdm():
     point = at_fiducial(H0=100 * np.sqrt(matter + vacuum), omch2=matter - FIDUCIAL["ombh2"])
     today = hyp2f1(1 / 3, 1, 11 / 6, -vacuum / matter)
     assert late_summaries(cosmology([], point))["decay"] == pytest.approx(1 - today, rel=1e-3)
-
-
-def test_monomials():
-    factors = np.array([[0, 1, 1, -1], [1, 1, -1, -1], [1, -1, -1, -1]])
-    assert monomials(np.array([[2.0], [3.0]]), factors)[:, 0].tolist() == [18, 9, 3, 1]
 
 
 @settings(max_examples=60)

@@ -2,9 +2,9 @@
 
     D_ℓ = A_s e^{−2τ} Σ_k a_k(x) B_k(ℓ)
 
-The B_k are principal components, and the a_k polynomials in coordinates x, in which the training
-set fills the cube |x| ≤ 1. scripts/fit_cmb_emulator.py rebuilds them. ΛCDM needs the first 40
-B_k. The rest span the smooth changes that other physics makes, which are learned from a code.
+This is a `Regression`: the B_k are principal components, and the a_k polynomials in coordinates x,
+in which CAMB's calls fill the cube |x| ≤ 1. scripts/learn_cmb_emulator.py rebuilds it. ΛCDM needs
+40 B_k. Further ones span the smooth changes that other physics makes, which are learned likewise.
 
 Besides moving θ*, a late-time model changes lensing (Lewis & Challinor 2006, astro-ph/0601594) and
 the integrated Sachs-Wolfe effect (ISW).
@@ -18,7 +18,7 @@ need only rise and fall with the real thing: the emulator learns the rest from C
 """
 
 import hashlib
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -36,10 +36,11 @@ from cobaya_sectors.physics.densities import N_EFF, PHOTONS, SPECIES_DENSITY
 from cobaya_sectors.physics.fit_files import read_fit, write_fit
 from cobaya_sectors.physics.growth import SMOOTH, growth_factor
 from cobaya_sectors.physics.predictions import Observable
+from cobaya_sectors.physics.regression import Regression
 from cobaya_sectors.physics.sectors import EXPANSION, GROWTH, SOUND_HORIZON
 
 EMULATOR_FILE = Path(__file__).with_name("emulator.npz")
-FORMAT = 1
+FORMAT = 2
 SPECTRA = ("tt", "te", "ee")
 LMAX = 6325
 
@@ -74,28 +75,16 @@ LEAST_LMAX = 3000
 _CUBE = np.array([[-1.0], [1.0]])
 
 
-def monomials(x: Array, factors: NDArray[np.intp]) -> Array:
-    """Returns (terms, points). A column of `factors` lists a term's rows of x, padded with −1."""
-    padded = np.vstack([x, np.ones(x.shape[1])])
-    terms = padded[factors[0]]
-    for rows in factors[1:]:
-        # Terms come in order of falling degree.
-        count = np.count_nonzero(rows >= 0)
-        terms[:count] *= padded[rows[:count]]
-    return terms
-
-
 @dataclass(frozen=True, eq=False)
 class Emulator:
     # x = transform @ inputs + offset
     transform: Array
     offset: Array
-    factors: NDArray[np.intp]
-    coefficients: Array  # (terms, components)
-    # Changes of the coefficients whose outer products add up to the fit's covariance.
-    errors: Array  # (members, terms, components)
+    # From x to the spectra at the nodes, laid end to end, over A_s e^{−2τ}.
+    regression: Regression
     nodes: Array
-    basis: Array  # (components, spectra, nodes)
+    # The B_k that only learned models use, as (components, spectra, nodes).
+    further: Array
     # Roughly the error at each node of a survey somewhat better than Planck and ACT together.
     noise: Array
     made_by: str
@@ -103,14 +92,15 @@ class Emulator:
     def coordinates(self, inputs: Array) -> Array:
         return self.transform @ inputs + self.offset[:, None]
 
-    def terms(self, coordinates: Array, limits: Array = _CUBE) -> Array:
-        """Returns the monomials as (points, terms). They stop changing at the `limits`."""
-        return monomials(np.clip(coordinates, *limits[..., None]), self.factors).T
+    @cached_property
+    def basis(self) -> Array:
+        """Holds all the B_k, as (components, spectra, nodes)."""
+        return np.concatenate([self.regression.basis.reshape(-1, *self.noise.shape), self.further])
 
     @cached_property
     def label(self) -> str:
         """Tells one fit from another."""
-        return hashlib.sha256(self.coefficients.tobytes()).hexdigest()[:8]
+        return hashlib.sha256(self.regression.trend.tobytes()).hexdigest()[:8]
 
     @cached_property
     def basis_label(self) -> str:
@@ -125,14 +115,22 @@ class Emulator:
         return filled
 
     def write(self, path: Path) -> None:
-        arrays = asdict(self)
-        arrays |= {name: arrays[name].astype(np.float32) for name in ("errors", "basis")}
-        write_fit(path, FORMAT, arrays)
+        fit = self.regression
+        # Single precision holds these to under 10⁻³ of the noise, and halves the file.
+        single = {name: getattr(fit, name).astype(np.float32) for name in ("basis", "misses")}
+        arrays = {name: getattr(self, name) for name in _PLAIN_FIELDS}
+        arrays |= replace(fit, **single).arrays("regression")
+        write_fit(path, FORMAT, arrays | {"further": self.further.astype(np.float32)})
+
+
+_PLAIN_FIELDS = [field.name for field in fields(Emulator) if field.type is not Regression]
 
 
 @cache
 def fitted_emulator() -> Emulator:
-    return Emulator(**read_fit(EMULATOR_FILE, FORMAT))
+    found = read_fit(EMULATOR_FILE, FORMAT)
+    plain = {name: found[name] for name in _PLAIN_FIELDS}
+    return Emulator(**plain, regression=Regression.read(found, "regression"))
 
 
 def _power(fraction: Array) -> Array:
@@ -242,22 +240,35 @@ class _Coordinates(Observable):
 COORDINATES = _Coordinates()
 
 
-def component_amplitudes(cosmology: Cosmology, coefficients: Array | None = None) -> Array:
-    """Return A_s e^{−2τ} a_k, of shape (points, components), after any axes of `coefficients`."""
-    emulator = fitted_emulator()
+def _frozen_coordinates(cosmology: Cosmology) -> Array:
+    """Returns x as (points, inputs). The polynomials stop changing at the limits."""
     cosmology.observe(COORDINATES)
-    terms = emulator.terms(cosmology.once(coordinates), limits_of(cosmology))
-    amplitudes = terms @ (emulator.coefficients if coefficients is None else coefficients)
+    return np.clip(cosmology.once(coordinates), *limits_of(cosmology)[..., None]).T
+
+
+def component_amplitudes(cosmology: Cosmology) -> Array:
+    """Returns A_s e^{−2τ} a_k, as (points, components)."""
+    emulator = fitted_emulator()
+    amplitudes = emulator.regression.amplitudes(_frozen_coordinates(cosmology))
     if (changes := cosmology.learned_perturbations) is not None:
         if stale := [
             e.name for e in cosmology.learned if e.basis not in ("", emulator.basis_label)
         ]:
-            raise InputError(f"{stale[0]} was learned for another version of the CMB emulator.")
-        wider = np.tile(changes[:, learned.SPECTRA], (*amplitudes.shape[:-2], 1, 1))
-        wider[..., : amplitudes.shape[-1]] += amplitudes
+            raise InputError(
+                f"{stale[0]} was learned for another version of the CMB emulator. Run its catalog "
+                "again in a new folder, which reuses the saved calls."
+            )
+        wider = changes[:, learned.SPECTRA].copy()
+        wider[:, : amplitudes.shape[1]] += amplitudes
         amplitudes = wider
     amplitudes *= amplitude(cosmology)[:, None]
     return amplitudes
+
+
+def component_errors(cosmology: Cosmology) -> Array:
+    """Returns the emulator's own errors of those, as (members, points, its components)."""
+    errors = fitted_emulator().regression.amplitude_errors(_frozen_coordinates(cosmology))
+    return errors * amplitude(cosmology)[:, None]
 
 
 class ComponentSums(Observable):

@@ -27,6 +27,7 @@ from cobaya_sectors.physics.cmb.emulator import (
     SPECTRA,
     amplitude,
     component_amplitudes,
+    component_errors,
     fitted_emulator,
 )
 from cobaya_sectors.physics.cosmology import Cosmology
@@ -49,8 +50,8 @@ def _fixed_spectra() -> Array:
 @cache
 def _slopes() -> Array:
     """Returns the change of the components along each input, in the middle of the range."""
-    emulator, steps = fitted_emulator(), 1e-3 * np.eye(len(INPUTS))
-    return (emulator.terms(steps) - emulator.terms(-steps)) @ emulator.coefficients / 2e-3
+    fit, steps = fitted_emulator().regression, 1e-3 * np.eye(len(INPUTS))
+    return (fit.amplitudes(steps) - fit.amplitudes(-steps)) / 2e-3
 
 
 def _continued(spectra: Array, fixed: Array, lmax: int) -> Array:
@@ -106,10 +107,7 @@ class Spectra:
 
     def lensed_errors(self, cosmology: Cosmology, members: Indices) -> dict[str, Array]:
         """Returns the change of TT, TE and EE under one of the emulator's errors at each point."""
-        fit = fitted_emulator()
-        fits = np.concatenate([fit.coefficients[None], fit.coefficients + fit.errors])
-        varied = component_amplitudes(cosmology, fits)
-        change = varied[1 + members, np.arange(len(members))] - varied[0]
+        change = component_errors(cosmology)[members, np.arange(len(members))]
         return self._named(np.tensordot(change, self._components[: change.shape[1]], 1))
 
     def potential_errors(self, cosmology: Cosmology, members: Indices) -> dict[str, Array]:
