@@ -11,6 +11,7 @@ from cobaya_sectors.blocks.bao import BAOBlock
 from cobaya_sectors.blocks.bao_outlier import OutlierBlock
 from cobaya_sectors.blocks.block import Block, GaussianBlock, NoMocks
 from cobaya_sectors.blocks.gaussian import Gaussian, cholesky
+from cobaya_sectors.blocks.shear import ShearBlock
 from cobaya_sectors.blocks.structure import StructureBlock
 from cobaya_sectors.blocks.supernova import INTERCEPT_PRIOR, SupernovaBlock
 from cobaya_sectors.physics.predictions import Predictions
@@ -43,6 +44,8 @@ def with_errors_scaled(block: Block, scale: float) -> Block:
         return _scaled_supernovae(block, scale)
     if isinstance(block, OutlierBlock):
         return block.with_errors(lambda plain: _scaled_gaussian(plain, scale))
+    if isinstance(block, ShearBlock):
+        return block.with_noise_scaled(scale)
     if not isinstance(block, GaussianBlock) or not block.fixed_covariance:
         raise NoMocks(f"{type(block).__name__} has no fixed covariance that could be scaled.")
     return _scaled_gaussian(block, scale)

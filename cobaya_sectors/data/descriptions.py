@@ -47,6 +47,9 @@ _DATA: dict[str, Mapping[str | None, tuple[str, str]]] = {
         "desi_dr1": ("DESI DR1 growth rates", "fσ8 from redshift-space distortions"),
         "sdss": ("SDSS growth rates", "fσ8 from redshift-space distortions"),
     },
+    "KiDSLegacy": {
+        None: ("KiDS-Legacy shear", "the weak lensing of galaxies in six bins of redshift")
+    },
     "PantheonPlus": {None: ("Pantheon+", "distances to type Ia supernovae of many surveys")},
     "Union3": {None: ("Union3", "distances to type Ia supernovae, at 22 nodes in redshift")},
     "PantheonPlusSH0ES": {
@@ -110,6 +113,7 @@ def _departures(kind: str, identity: Mapping[str, Any]) -> list[str]:
         part in ("shape", "scale") and f"{part} only",
         identity.get("lya") and "with the forest's Alcock-Paczynski effect",
         (given := identity.get("absolute_magnitude")) and "M_B = {:g} ± {:g}".format(*given),
+        identity.get("nonlinear") == "cut" and "linear scales only",
         z_min is not None and f"z > {z_min}",
         z_max is not None and f"z ≤ {z_max}",
         *(f"no {tracer}" for tracer in identity.get("exclude") or ()),

@@ -1,4 +1,4 @@
-# The pinned BAO, supernova and growth releases.
+# The pinned BAO, supernova, growth and shear releases.
 
 # Each is its name on GitHub, a commit, and any folder in which Cobaya's own installer puts it.
 repositories:
@@ -9,6 +9,8 @@ repositories:
   union: [rubind/union3_release, d0240442c0a366b8853fc6091474ca314227d956]
   cosmosis: [cosmosis-developers/cosmosis-standard-library,
     3a1760278afb353af2ad638073955fa99d84b150]
+  kids: [cosmosis-developers/cosmosis-standard-library,  # where KiDS added its files
+    bfac48f0f3a0da4f6230deb2f51a8904d4c9e905]
 
 # Each file, by its role, is a repository, a path in it, and a checksum.
 releases:
@@ -60,6 +62,18 @@ releases:
     title: DES Y6 BAO
     table: [cosmosis, likelihood/bao/des/y6/chi2profile_dvdesy6_cosmoplanck18_covcosmolike.csv,
       "986ceaf170aef1329ef55ae170dfcff3e2b4a62030af2245914aba4d03f86254"]
+  kids_legacy:
+    title: KiDS-Legacy cosmic shear
+    table: [kids, likelihood/KiDS-Legacy/KiDS_Legacy_cosebis.fits,
+      "7c04e0d37e03f86e822937c20c36fb83b9986e0628db4366642dd5e9280ee028"]
+    shift_covariance: [kids, likelihood/KiDS-Legacy/Nz_covariance.txt,
+      "a84722e6170ddb74232f9b392fefecb1273d610e2893ee1c704a16ac4bad2cfa"]
+    alignment_covariance: [kids, likelihood/KiDS-Legacy/massdep_cov.txt,
+      "7c47b9b3051a7772e58086f78ec7e136b32a8c9a5bedbd31e8b44580468ab328"]
+    priors: [kids, examples/KiDS-Legacy_priors.ini,
+      "cdcb3e59714a94748ca0ab6030b832f2bd9e391806ef3eb37e8fd0a43b701669"]
+    values: [kids, examples/KiDS-Legacy_values.ini,
+      "e8b9d690c7146d0c60b606cd20e151be7730f7e086102fba04b20961222cef71"]
   sdss_dr16_growth:
     title: SDSS DR16 BAO and growth
     lrg_table: [bao_data, sdss_DR16_BAOplus_LRG_FSBAO_DMDHfs8.dat,

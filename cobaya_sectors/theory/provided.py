@@ -48,9 +48,12 @@ def distance_requirements(needs: Needs) -> list[tuple[str, Any]]:
 
 
 class ProviderWithModels:
-    """Cobaya's provider, with the `change` and `params` that observables find on a `Cosmology`."""
+    """Cobaya's provider, with the `change`, `params` and `parameter` of a `Cosmology`."""
 
-    def __init__(self, provider: Provider, sectors: Sectors | None) -> None:
+    def __init__(
+        self, provider: Provider, sectors: Sectors | None, parameter: Callable[[str], Array]
+    ) -> None:
+        self.parameter = parameter
         self._provider = provider
         self._sectors = sectors
 
@@ -119,4 +122,5 @@ class ProvidedPredictions:
     def observe(self, observable: Observable) -> Array:
         if self._builtin:
             return self._provider.get_observable(observable)
-        return observable.from_provider(ProviderWithModels(self._provider, self._sectors))
+        provider = ProviderWithModels(self._provider, self._sectors, self.parameter)
+        return observable.from_provider(provider)

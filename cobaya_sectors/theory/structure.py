@@ -1,10 +1,12 @@
-"""The base of the likelihoods of growth and lensing."""
+"""The base of the likelihoods of growth, lensing and shear."""
 
+from collections.abc import Mapping
 from typing import Any
 
+from cobaya.model import Model
 from cobaya.theory import Provider
 
-from cobaya_sectors.blocks.structure import StructureBlock
+from cobaya_sectors.blocks.block import GaussianBlock
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.options import require_choice
 from cobaya_sectors.physics.growth import GrowthGrid
@@ -35,7 +37,7 @@ class StructureLikelihood(InstallsRelease, BlockLikelihood):
     ) -> dict[str, Any]:
         return {**defaults, "params": unless_declared(primordial_parameters("logA", "ns"))}
 
-    def block_on(self, grid: GrowthGrid) -> StructureBlock:
+    def block_on(self, grid: GrowthGrid) -> GaussianBlock:
         raise NotImplementedError
 
     def initialize(self) -> None:
@@ -50,18 +52,24 @@ class StructureLikelihood(InstallsRelease, BlockLikelihood):
     def valid_for(self, builtin: bool) -> list[Validity]:
         return [FITTED] if builtin else super().valid_for(builtin)
 
-    def make_block(self, models: tuple[SectorModel, ...]) -> StructureBlock:
+    def make_block(self, models: tuple[SectorModel, ...]) -> GaussianBlock:
         builtin = bool(models) and on_builtin(self.provider.model)
         return self.block_on(growth_grid(models, builtin))
 
     def initialize_with_provider(self, provider: Provider) -> None:
         super().initialize_with_provider(provider)
-        model = provider.model
-        if on_builtin(model) and (outside := prior_outside(model, RANGES, _PRIOR_TAIL)):
+        if on_builtin(provider.model):
+            where, advice = " on the builtin engine", ", or use `engine: camb`"
+            self.require_within(provider.model, RANGES, where, advice)
+
+    def require_within(
+        self, model: Model, ranges: Mapping[str, tuple[float, float]], where: str, advice: str
+    ) -> None:
+        """Refuse priors that leave the `ranges` of a fit."""
+        if outside := prior_outside(model, ranges, _PRIOR_TAIL):
             name, value = outside
-            lowest, highest = RANGES[name]
+            lowest, highest = ranges[name]
             raise InputError(
-                f"params: {name} reaches {value:.4g}, but {self.get_name()} on the builtin "
-                f"engine covers {lowest} ≤ {name} ≤ {highest} only. Narrow the prior, or use "
-                "`engine: camb`."
+                f"params: {name} reaches {value:.4g}, but {self.get_name()}{where} covers "
+                f"{lowest} ≤ {name} ≤ {highest} only. Narrow the prior{advice}."
             )

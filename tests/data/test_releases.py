@@ -9,7 +9,9 @@ from cobaya_sectors.data.releases import RELEASES, locate
 from cobaya_sectors.errors import InputError
 
 
-@pytest.mark.parametrize("name", sorted(RELEASES.keys() - {"union3_1", "des_y6_bao"}))
+@pytest.mark.parametrize(
+    "name", sorted(RELEASES.keys() - {"union3_1", "des_y6_bao", "kids_legacy"})
+)
 def test_pins_match_cobayas_data(name, packages_path):
     roles = ["table"] if name == "des_y5" else ["table", "covariance"]
     assert list(locate(name, packages_path, roles=roles)) == roles
