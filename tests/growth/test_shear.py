@@ -7,6 +7,7 @@ from runpy import run_path
 import numpy as np
 import pytest
 from cobaya.likelihood import Likelihood
+from cobaya_sectors.likelihoods import KiDSLegacy
 from engine_tools import ISITGR, model_on
 from inputs import OURS, SECTORS, log_likelihoods, model_of
 from scipy.stats import multivariate_normal
@@ -16,7 +17,6 @@ from cobaya_sectors.blocks.gaussian import Gaussian
 from cobaya_sectors.blocks.shear import PIVOT, ShearBlock, linear_combinations, nuisance_moments
 from cobaya_sectors.data.shear import KIDS_ANGLES, cosebi_filters, kids_summary
 from cobaya_sectors.errors import InputError
-from cobaya_sectors.likelihoods import KiDSLegacy
 from cobaya_sectors.physics.growth import SHARP
 from cobaya_sectors.physics.matter import OUTSIDE_MATTER_FIT
 from cobaya_sectors.physics.shear_power import MULTIPOLES
