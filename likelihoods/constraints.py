@@ -101,7 +101,8 @@ class Constraints(BlockLikelihood):
         if self._published:
             return
         infos = model.parameterization.derived_params_info().items()
-        self._derived = {name: it["derived"] for name, it in infos if it["derived"] is not True}
+        own = {name: it["derived"] for name, it in infos if it["derived"] is not True}
+        self._derived = own if "S8" in model.parameterization.labels() else own | _S8
         self._block = self.make_block(())
 
     def make_block(self, models: tuple[SectorModel, ...]) -> ParameterBlock:

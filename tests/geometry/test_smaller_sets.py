@@ -172,6 +172,15 @@ def test_s8_is_cambs(engine):
     assert log_likelihoods(model, **point)[0] == pytest.approx(expected, abs=0.15)
 
 
+def test_a_users_s8_needs_no_definition_but_may_have_one():
+    own = {"Constraints": {"mean": {"S8": 0.776}, "error": {"S8": 0.017}}}
+    point, fixed = {"H0": 68.0, "ombh2": 0.0223, "omch2": 0.118}, {"logA": 3.04, "ns": 0.965}
+    published = log_likelihoods(model_of({"Constraints": {"release": "des_y3"}}, fixed), **point)
+    assert log_likelihoods(model_of(own, fixed), **point) == pytest.approx(published)
+    defined = model_of(own, {"S8": {"derived": "lambda H0: H0 / 85"}})
+    assert log_likelihoods(defined, **point) == pytest.approx(norm(0.776, 0.017).logpdf(0.8))
+
+
 def named(*releases):
     kind = "cobaya_sectors.likelihoods.Constraints"
     return {f"my.{name}": {"class": kind, "release": name} for name in releases}
