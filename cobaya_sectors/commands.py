@@ -52,7 +52,7 @@ def run(arguments: Namespace) -> None:
     catalog, output = _catalog_and_folder(arguments)
     report = not arguments.no_report
     summary = pipeline.run(catalog, output, report=report, **_options(arguments, "workers"))
-    saved = [output / "summary.json", *[output / _PAGE] * report]
+    saved = _with_report(output / "summary.json", arguments)
     # With nothing to compare, the answer is the fit.
     if arguments.table or len(catalog.elements) == 1:
         rows = summary.table(workers=arguments.workers)
@@ -239,7 +239,7 @@ def check(arguments: Namespace) -> int:
         diagnostics = _diagnostics_in(output, summary := Summary.read(output))
         if arguments.verbose:
             terminal.print_robustness(found, summary, diagnostics)
-        saved = [output / ROBUSTNESS, *[output / _PAGE] * (not arguments.no_report)]
+        saved = _with_report(output / ROBUSTNESS, arguments)
         brief.print_check(summary, diagnostics, found, saved)
     return 0 if found.passed else _FAILED_STATUS
 
@@ -356,6 +356,11 @@ def _diagnostics_in(folder: Path, summary: "Summary") -> "Diagnostics | None":
     with suppress(InputError):
         return Diagnostics.read(folder, summary)
     return None
+
+
+def _with_report(result: Path, arguments: Namespace) -> list[Path]:
+    """List the files that a command has saved."""
+    return [result] if arguments.no_report else [result, result.parent / _PAGE]
 
 
 def _catalog_and_folder(arguments: Namespace) -> tuple["Catalog", Path]:

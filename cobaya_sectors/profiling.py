@@ -196,5 +196,5 @@ def _save(found: Profiles, path: Path) -> None:
     from cobaya_sectors.report.figures.profile import profile as draw
 
     found.write(path)
-    stamp = "MOCK DATA" * any(each.notice for each in found.datasets.values())
+    stamp = "MOCK DATA" if any(each.notice for each in found.datasets.values()) else ""
     write_atomically(path.with_suffix(".pdf"), render(Plot("", "", lambda: draw(found)), stamp).pdf)

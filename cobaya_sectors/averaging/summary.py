@@ -226,7 +226,7 @@ class Summary(JsonObject):
                 P = f"{each.P:.4f} ± {each.P_err:.4f}"
                 if each.range and each.range.covers_widths:
                     lnB += f" (range {each.range.low:+z.2f} to {each.range.high:+z.2f})"
-                status = each.status + ", untested" * each.untested
+                status = f"{each.status}, untested" if each.untested else each.status
                 lines.append(f"  {sector}: P = {P}, ln B = {lnB}, {status}")
         lines += [
             f"{swap.from_} → {swap.to}: TV = {swap.tv:.4f} ± {swap.tv_err:.4f}, {swap.status}"
@@ -315,7 +315,7 @@ def _misfits(dataset: DatasetResult, limits: Thresholds, failed_checks: Sequence
         p = sum(share * (fits[name].p if name in fits else _FITS) for share, fits in elements)
         if p < _PLAINLY * limits.predictive_p:
             fit = max((each for each in elements if name in each[1]), key=lambda e: e[0])[1][name]
-            points = f"{fit.points:,} point{'s' * (fit.points != 1)}"
+            points = "1 point" if fit.points == 1 else f"{fit.points:,} points"
             found.append(f"{name} (χ² = {fit.chi2:,.0f} for {points})")
             # A wrong H0 of the ladder fails several checks of its supernovae.
             named.add(name.removeprefix(LADDER_MISFIT))
@@ -343,7 +343,7 @@ def outstanding_models(datasets: Mapping[str, DatasetResult], limits: Thresholds
         if model not in told:
             factors = [
                 f"{lnB:.2f}{name and ' with '}{name}"
-                + " on borrowed modes" * (model in datasets[name].borrowed_modes)
+                + (" on borrowed modes" if model in datasets[name].borrowed_modes else "")
                 for lnB, *same, name in found
                 if same == [model, word]
             ]

@@ -200,7 +200,7 @@ def _headline(
 ) -> str:
     status = overall(each.status for each in criteria)
     stage = stage_name(sectors)
-    mocks = f"{count:,} mock{'s' * (count != 1)}"
+    mocks = "1 mock" if count == 1 else f"{count:,} mocks"
     reasons = {each.name: each.text for each in criteria if each.status == status}
     if status == FAILED:
         return f"{stage} failed its calibration on {mocks}: {', '.join(reasons)}."
