@@ -209,6 +209,18 @@ def test_a_prior_that_stands_for_low_ell_polarisation_is_not_counted_beside_acts
     assert model.prior.pdf[model.prior.params.index("tau")].dist.name == "uniform"
 
 
+def test_neutrinos_of_class_that_the_baseline_lacks_are_said():
+    def imported(params=None, **settings):
+        theory = {"classy": {"extra_args": settings}}
+        return import_input(BAO_ALONE | {"theory": theory, "params": params})
+
+    assert "CLASS has 4.057" in " ".join(imported(N_ncdm=1, m_ncdm=0.06).lines(200))
+    three = imported(N_ncdm=3, N_ur=0.00441, m_ncdm="0.02,0.02,0.02")
+    assert "N_ncdm = 3" in told(three, Kind.REPLACED)
+    with pytest.raises(InputError, match="deg_ncdm: 3"):
+        imported({"m": flat(0, 1, drop=True), "m_ncdm": "lambda m: f'{m},{m},{m}'"}, N_ncdm=3)
+
+
 def test_desis_bbn_is_refused_beside_a_free_neff():
     given = generated("camb", neutrinos="varying_Neff")
     given["likelihood"] = {"bao.desi_dr2": None, f"{DESI}.bbn_likelihoods.schoneberg2024": None}

@@ -41,7 +41,7 @@ _AS_BUILT_IN = {
     "pivot_scalar": (0.05,),
     "k_pivot": (0.05,),
     "varying_fundamental_constants": ("instantaneous",),
-    "N_ncdm": (0, 1, 3),
+    "N_ncdm": (0, 1),
 }
 _PLUMBING = ("engine", "renames", "ignore_obsolete")
 _TRANSLATED_KEYS = ("theory", "likelihood", "params", "prior", "packages_path")
@@ -168,9 +168,10 @@ def _list_settings(
     masses = 3 if any("mnu" in model.parameters() for model in models) else 1
     for key, value in settings.items():
         kind, effect = Kind.LEFT_OUT, "settings that the builtin engine does not have."
-        if key in ("num_massive_neutrinos", "deg_ncdm") and value != masses:
+        counts = key in ("num_massive_neutrinos", "deg_ncdm") or (key == "N_ncdm" and value > 1)
+        if counts and value != masses:
             kind, effect = Kind.REPLACED, f"the mass is shared by {masses} species, not {value}."
-        elif key in ("num_massive_neutrinos", "deg_ncdm") or value in _AS_BUILT_IN.get(key, ()):
+        elif counts or value in _AS_BUILT_IN.get(key, ()):
             kind, effect = Kind.UNUSED, "as the builtin engine has it."
         elif key == "theta_H0_range":
             kind, effect = Kind.TRANSLATED, "the range of H0, if θ was sampled."

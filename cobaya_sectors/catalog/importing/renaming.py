@@ -8,6 +8,7 @@ from cobaya.parameterization import expand_info_param
 
 from cobaya_sectors.catalog.importing.changes import Change, Kind
 from cobaya_sectors.errors import InputError
+from cobaya_sectors.physics.densities import N_EFF
 
 Entries: TypeAlias = dict[str, dict[str, Any]]
 
@@ -42,6 +43,7 @@ _NAMES = {
 _RENAMED = {theirs: ours for ours, names in _NAMES.items() for theirs in names.split()}
 # What one massive species adds to N_eff, at CLASS's default temperature.
 _PER_MASSIVE_SPECIES = 1.0132
+_RADIATION = ("N_ur", "Neff", "N_eff", "nnu")
 _FIELDS = ("prior", "value", "derived", "drop", "periodic", "latex")
 CODE_NAMES = frozenset([*_NAMES, "h", "m_ncdm", "N_ur", "mnu", "H0", *_RENAMED])
 
@@ -121,6 +123,14 @@ def in_our_names(
         told = "these fields of parameters only start a chain, or label it."
         changes.append(Change(Kind.UNUSED, ", ".join(sorted(cosmetic)), told))
     massive = _PER_MASSIVE_SPECIES * settings.get("N_ncdm", 0) * species
+    if settings.get("N_ncdm", 0) > 1 and formula(entries.get("m_ncdm", {})):
+        raise InputError(
+            "params: m_ncdm gives several masses as text, which cannot be translated. Give one "
+            "mass, with `N_ncdm: 1` and `deg_ncdm: 3`."
+        )
+    if massive and not any(is_input(entries.get(name, {})) for name in _RADIATION):
+        told = f"N_eff is {N_EFF}. Without N_ur, CLASS has {N_EFF + massive:.3f}."
+        changes.append(Change(Kind.REPLACED, "N_ur", told))
     # Ours = scale × theirs + shift.
     maps = {theirs: (ours, 1.0, 0.0) for theirs, ours in _RENAMED.items()}
     maps |= {"h": ("H0", 100, 0), "m_ncdm": ("mnu", species, 0), "N_ur": ("nnu", 1, massive)}
