@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from cobaya.model import Model
+from cobaya.theory import Provider
 from scipy import stats
 
 from cobaya_sectors.arrays import Array, Indices
@@ -55,15 +56,11 @@ _DIMENSIONS = 14
 class SpectraCode(Code):
     """Its calls hold the CMB's spectra alone, at the accuracy that `engine: camb` has for ACT."""
 
-    def _model(self, perturbed: bool) -> Model:
-        model = super()._model(perturbed=False)
-        if perturbed:
-            model.add_requirements({"Cl": dict.fromkeys(SPECTRA, self.lmax)})
-        return model
+    def perturbed_model(self) -> Model:
+        return self.model_for({"Cl": dict.fromkeys(SPECTRA, self.lmax)})
 
-    def _perturbations(self) -> Array:
-        found = self._models[1].provider.get_Cl(ell_factor=True, units="FIRASmuK2")
-        return np.concatenate([found[name][NODES.astype(int)] for name in SPECTRA])
+    def perturbations(self, provider: Provider) -> Array:
+        return self.spectra(provider)
 
 
 def late_point(pick: float, normal: Array) -> tuple[str, Point]:

@@ -14,6 +14,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 from cobaya.model import Model
+from cobaya.theory import Provider
 
 from cobaya_sectors.arrays import Array
 from cobaya_sectors.evidence.build import build_model, silenced, without_mpi
@@ -72,28 +73,48 @@ class Code:
         theory = {_THEORY: {"engine": {self.engine.code: options}}}
         return type(self)({**self._given, "theory": theory, "params": {}}, self.lmax, self._root)
 
-    def _model(self, perturbed: bool) -> Model:
+    def model_for(self, wanted: Mapping[str, Any], **default_args: Any) -> Model:
+        """Build a model that computes the background and the `wanted` requirements."""
         params = baseline_parameters() | primordial_parameters(*learned.PRIMORDIAL)
         engine, options = self.engine.code, dict(self.engine.options)
-        if engine == "camb" and perturbed:
-            # As the builtin engine's lensing was fitted.
-            options["extra_args"] = {"lens_potential_accuracy": 4, **options.get("extra_args", {})}
+        if default_args:
+            options["extra_args"] = default_args | options.get("extra_args", {})
         theory = {**self._given["theory"][_THEORY], "engine": {engine: options}}
         info = {"theory": {_THEORY: theory}, "likelihood": {"one": None}}
         model = build_model({**self._given, **info, "params": params | self._given["params"]})
-        wanted: dict[str, Any] = {**dict.fromkeys(DERIVED), "Hubble": {"z": EXPANSION_Z}}
-        if perturbed:
-            power = GROWTH_RATE.requirements()["Pk_interpolator"]
-            power |= {"z": [0.0, *power["z"]], "vars_pairs": [*power["vars_pairs"], _TOTAL]}
-            spectra = dict.fromkeys(SPECTRA, self.lmax) | {"pp": lensing.LMAX}
-            wanted |= {"Cl": spectra, "Pk_interpolator": power}
+        background = {**dict.fromkeys(DERIVED), "Hubble": {"z": EXPANSION_Z}}
         with without_mpi(), silenced(logging.WARNING):
-            model.add_requirements(wanted)
+            model.add_requirements({**background, **wanted})
         return model
+
+    def perturbed_model(self) -> Model:
+        """Build the model that `perturbations` reads. A subclass changes the two together."""
+        power = GROWTH_RATE.requirements()["Pk_interpolator"]
+        power |= {"z": [0.0, *power["z"]], "vars_pairs": [*power["vars_pairs"], _TOTAL]}
+        spectra = dict.fromkeys(SPECTRA, self.lmax) | {"pp": lensing.LMAX}
+        # As the builtin engine's lensing was fitted.
+        accuracy = {"lens_potential_accuracy": 4} if self.engine.code == "camb" else {}
+        return self.model_for({"Cl": spectra, "Pk_interpolator": power}, **accuracy)
+
+    def perturbations(self, provider: Provider) -> Array:
+        power = provider.get_Pk_interpolator(_TOTAL, nonlinear=False).P(0, WAVENUMBERS)
+        parts = (
+            self.spectra(provider),
+            CONVERGENCE.from_provider(provider),
+            GROWTH_RATE.provided_in_spheres(provider, RADII),
+            matter.rms(WAVENUMBERS, power, RADII),
+        )
+        return np.concatenate(parts, axis=None)
+
+    def spectra(self, provider: Provider) -> Array:
+        """Return D_ℓ at the CMB emulator's nodes, end to end."""
+        nodes = fitted_emulator().nodes.astype(int)
+        found = provider.get_Cl(ell_factor=True, units="FIRASmuK2")
+        return np.concatenate([found[name][nodes[nodes <= self.lmax]] for name in SPECTRA])
 
     @cached_property
     def _models(self) -> list[Model]:
-        return [self._model(False), *([self._model(True)] if self.lmax else [])]
+        return [self.model_for({}), *([self.perturbed_model()] if self.lmax else [])]
 
     @property
     def models(self) -> Sequence[SectorModel]:
@@ -154,7 +175,8 @@ class Code:
         if (last := _background(self._models[1], moved)) is None:
             return call
         backgrounds = np.array([first[1], last[1]])
-        return Call(point, [first[0], last[0]], backgrounds, self._perturbations())
+        perturbations = self.perturbations(self._models[1].provider)
+        return Call(point, [first[0], last[0]], backgrounds, perturbations)
 
     def _at_angle(self, point: Point, background: Array) -> Point | None:
         """Find the H0 of the point's θ* by the secant method."""
@@ -173,18 +195,6 @@ class Code:
             before, miss = miss, np.log(found[1][angle] / point["thetastar"])
             slope = max((miss - before) / step, _ANGLE_SLOPE / 4)
         return None
-
-    def _perturbations(self) -> Array:
-        provider, nodes = self._models[1].provider, fitted_emulator().nodes.astype(int)
-        found = provider.get_Cl(ell_factor=True, units="FIRASmuK2")
-        power = provider.get_Pk_interpolator(_TOTAL, nonlinear=False).P(0, WAVENUMBERS)
-        parts = (
-            [found[name][nodes[nodes <= self.lmax]] for name in SPECTRA],
-            CONVERGENCE.from_provider(provider),
-            GROWTH_RATE.provided_in_spheres(provider, RADII),
-            matter.rms(WAVENUMBERS, power, RADII),
-        )
-        return np.concatenate(parts, axis=None)
 
 
 def _background(model: Model, point: Point) -> tuple[Point, Array] | None:
