@@ -5,6 +5,7 @@ Runs whose labels, likelihoods or priors contradict each other are refused.
 """
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -237,9 +238,15 @@ def doubts_of_sources(runs: Sequence[RunRecord]) -> dict[str, Doubts]:
     return {
         str(run.element): doubt(Doubt.SOURCES, f"{run.element} ({name})")
         for run in runs
-        for name, source in run.sources.items()
+        for name, source in (run.sources | _emulator(run)).items()
         if first.setdefault(name, source) != source
     }
+
+
+def _emulator(run: RunRecord) -> dict[str, str]:
+    """Return the label of the run's CMB emulator, which the name of its errors gives."""
+    found = (re.fullmatch(r"(CMB emulator) (\w+)", name) for name in run.shared_errors)
+    return {f"the {each[1]}": each[2] for each in found if each}
 
 
 def _label(run: RunRecord) -> str:

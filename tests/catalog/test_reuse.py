@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cobaya_sectors import InputError, __version__
+from cobaya_sectors import InputError, __version__, aggregate
 from cobaya_sectors.catalog.run import Study, run
 from cobaya_sectors.checks.diagnostics import diagnose_folder
 from cobaya_sectors.evidence.checkpoint import still_gives
+from cobaya_sectors.physics.cmb.emulator import fitted_emulator
 
 SMALL = {
     "base": "compressed",
@@ -75,3 +76,19 @@ def test_only_an_earlier_version_may_have_had_another_recombination_fit(version,
     done = job.run(1, None)
     moved = replace(done, max_lnL=done.max_lnL + shift, versions={"cobaya_sectors": version})
     assert still_gives(job.model, moved) == kept
+
+
+def test_runs_on_another_cmb_emulator_open_but_are_not_mixed_with_ours(tmp_path):
+    catalog = SMALL | {"datasets": {"planck": "Planck2018"}, "likelihood": "DESIBAO"}
+    run(catalog, tmp_path, workers=1)
+    ours = f"CMB emulator {fitted_emulator().label}"
+
+    def relabelled(element):
+        path = tmp_path / f"runs/planck/{element}/seed1.record.json"
+        path.write_text(path.read_text().replace(ours, "CMB emulator 0123abcd"))
+        return json.dumps(dict(aggregate(tmp_path)))
+
+    assert "(the CMB emulator)" in relabelled("ruler")
+    assert "(the CMB emulator)" not in relabelled("baseline")
+    with pytest.raises(InputError, match="other code"):
+        run(catalog, tmp_path, workers=1)
