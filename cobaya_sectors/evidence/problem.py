@@ -329,16 +329,18 @@ class Problem(ForwardModel):
         self._batches_checked = True
 
     def _require_accuracy(self) -> None:
-        """CAMB's integral over k raises Planck's ln L in a flat universe, not in a curved one."""
+        """Before 2.1, CAMB's integral over k raises Planck's ln L only in a flat universe."""
         if self.theory is None or (told := self.theory.identity())["engine"] != "camb":
+            return
+        if [*map(int, told["version"].split(".")[:2])] >= [2, 1]:
             return
         curved = any(Effect.CURVATURE in each.effects for each in self.models)
         chosen = any("AccuracyBoost" in key for key in told["options"].get("extra_args") or ())
         if curved and not chosen and _fits_plancks_spectra(self.model):
             raise InputError(
-                "engine: at CAMB's default accuracy, Planck's ln B for curvature is 0.18 too low. "
-                "Give every element, flat or not, `engine: {camb: {extra_args: "
-                "{Accuracy.IntkAccuracyBoost: 3, lSampleBoost: 2}}}`."
+                "engine: at this CAMB's default accuracy, Planck's ln B for curvature is 0.18 too "
+                "low. Install CAMB 2.1, or give every element, flat or not, `engine: {camb: "
+                "{extra_args: {Accuracy.IntkAccuracyBoost: 3, lSampleBoost: 2}}}`."
             )
 
 

@@ -129,7 +129,9 @@ class Ruler(Likelihood):
 """
 
 
-def test_curvature_on_planck_needs_more_than_cambs_default_accuracy(cmb_packages, tmp_path):
+def test_curvature_on_planck_needs_more_accuracy_of_an_old_camb(
+    cmb_packages, tmp_path, monkeypatch
+):
     def checked(engine, data="Planck2018"):
         catalog = {
             "base": "compressed",
@@ -140,6 +142,8 @@ def test_curvature_on_planck_needs_more_than_cambs_default_accuracy(cmb_packages
             catalog | {"likelihood": "DESIBAO", "engine": engine, "packages_path": cmb_packages}
         )
 
+    checked("camb")
+    monkeypatch.setattr("camb.__version__", "2.0.5")
     with pytest.raises(InputError, match="default accuracy") as refusal:
         checked("camb")
     checked(yaml.safe_load(str(refusal.value).split("`")[1])["engine"])
