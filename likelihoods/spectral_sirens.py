@@ -4,8 +4,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from cobaya.model import Model
-
 from cobaya_sectors.blocks.spectral_siren import Marginal, SpectralSirenBlock
 from cobaya_sectors.data.siren_injections import Thresholds
 from cobaya_sectors.data.siren_samples import HDF5
@@ -15,7 +13,6 @@ from cobaya_sectors.options import existing_file, require_flag, require_number
 from cobaya_sectors.sectors.baseline import at_fiducial, cosmology
 from cobaya_sectors.sectors.model import SectorModel
 from cobaya_sectors.theory.likelihood import BlockLikelihood
-from cobaya_sectors.theory.sectors import find_sectors
 
 
 class SpectralSirens(BlockLikelihood):
@@ -48,13 +45,6 @@ class SpectralSirens(BlockLikelihood):
 
     def make_block(self, models: tuple[SectorModel, ...]) -> SpectralSirenBlock:
         return SpectralSirenBlock(self._marginal)
-
-    def join(self, model: Model) -> None:
-        if (sectors := find_sectors(model)) is None or not sectors.batched:
-            raise InputError(
-                f"{self.get_name()} needs the theory Sectors with `engine: builtin`. Only there "
-                "does a run check that its curves d_GW(z) lie in the range that was computed."
-            )
 
     def identity(self) -> dict[str, Any]:
         own, digest = self.events_file is not None, self._marginal.digest

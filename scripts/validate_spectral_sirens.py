@@ -1,26 +1,33 @@
 """The figures on spectral sirens in docs/validation.md.
 
-Usage: PYTHONPATH=tests python scripts/validate_spectral_sirens.py direct SAMPLES INJECTIONS
-       PYTHONPATH=tests python scripts/validate_spectral_sirens.py mocks CATALOGS
-       PYTHONPATH=tests python scripts/validate_spectral_sirens.py known
-       PYTHONPATH=tests python scripts/validate_spectral_sirens.py own FOLDER
+Usage: PYTHONPATH=tests python scripts/validate_spectral_sirens.py COMMAND, which is one of
+    direct SAMPLES NETWORK, halves SAMPLES NETWORK, ranks CATALOGS, projection, known, own FOLDER
 """
 
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import spectral_siren_tools as plain
-from build_spectral_siren_summary import read
+from build_spectral_siren_summary import found_injections, read_events
 from cobaya_sectors.likelihoods import SpectralSirens
 from scipy.interpolate import CubicSpline
 from scipy.special import logsumexp, ndtri
+from scipy.stats import kstest
 
 from cobaya_sectors.arrays import Array
 from cobaya_sectors.blocks.siren_curve import RATIO
-from cobaya_sectors.blocks.siren_marginal import Marginaliser, Proposal, nearest, populations_at
-from cobaya_sectors.blocks.siren_population import Draws, Mergers
+from cobaya_sectors.blocks.siren_marginal import (
+    Marginaliser,
+    Proposal,
+    checked_strain,
+    nearest,
+    populations_at,
+)
+from cobaya_sectors.blocks.siren_population import HIGHEST, LOWEST, Draws, Mergers
+from cobaya_sectors.errors import InputError
 from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.propagation import DistanceRatio
 from cobaya_sectors.sectors.baseline import at_fiducial, cosmology
@@ -32,6 +39,20 @@ XI = np.geomspace(0.3, 10, 400)
 
 def with_xi(values: Array, n: float = 1.9) -> Cosmology:
     return cosmology([Xi(n=n)], at_fiducial(Xi0=values))
+
+
+def gwtc3(samples: str, network: str) -> Marginaliser:
+    mergers = Mergers([*read_events(samples).values()], found_injections(Path(network)))
+    return Marginaliser.of(mergers, FIDUCIAL, seed=1)
+
+
+def mock(events: list[Array], injections: int, rng: np.random.Generator) -> Mergers:
+    rows, detected = plain.mock_injections(injections, rng)
+    return Mergers([Draws(*each) for each in events], Draws(*rows[:, detected]))
+
+
+def curves_of(marginaliser: Marginaliser, values: Array) -> Array:
+    return marginaliser.space.numbers(RATIO.log_distance(with_xi(values)))[0]
 
 
 def joint_evidence(
@@ -50,7 +71,7 @@ def joint_evidence(
         parts.append((populations_at(z), log_ratio + guide, guide))
     points, logs, guides = map(np.concatenate, zip(*parts, strict=True))
     weights = np.exp(logs - logsumexp(logs))
-    rows = rng.choice(len(logs), 200, p=weights)
+    rows = rng.choice(len(logs), 100, p=weights)
     data = mergers.events, mergers.injections
     exact = [plain.plain_log_likelihood(*data, curves[k // 4096], points[k]) for k in rows]
     ratios = exact - guides[rows]
@@ -59,16 +80,17 @@ def joint_evidence(
     return value, np.sqrt(weights @ weights + scatter)
 
 
-def direct(samples: str, injections: str) -> None:
-    marginaliser = Marginaliser.of(read(samples, injections)[1], FIDUCIAL, seed=1)
+def direct(samples: str, network: str) -> None:
+    marginaliser = gwtc3(samples, network)
     proposals, block = marginaliser.proposals(), SpectralSirens().block
     shares = (np.arange(30) + 0.5) / 30
-    H0, friction = 50 + 40 * shares, FrictionModes()
+    H0, friction = 50 + 40 * shares, FrictionModes(sirens=[block.marginal.as_bright])
+    amplitudes = friction.sigma * ndtri(shares)
     cases = {
         "fiducial": with_xi(1 + 0 * shares),
         "xi": with_xi(0.3 * (10 / 0.3) ** shares),
         "xi, n = 1": with_xi(0.3 * (10 / 0.3) ** shares, 1),
-        "friction_modes": cosmology([friction], at_fiducial(s_GW_1=0.043 * ndtri(shares))),
+        "friction_modes": cosmology([friction], at_fiducial(s_GW_1=amplitudes)),
         "H0": cosmology((), at_fiducial(H0=H0, omch2=0.3 * (H0 / 100) ** 2 - 0.023)),
         "Xi0 = 4": with_xi(4 + 0 * shares),
     }
@@ -76,8 +98,13 @@ def direct(samples: str, injections: str) -> None:
     for name, universes in cases.items():
         value, error = joint_evidence(marginaliser, proposals, universes)
         base = value if base is None else base
-        ours = logsumexp(block.log_likelihood(universes)) - np.log(len(shares))
-        print(f"{name}: direct {value - base:.3f} ± {error:.3f}, summary {ours:.3f}", flush=True)
+        likelihood = np.exp(block.log_likelihood(universes))
+        quoted = np.linalg.norm(np.average(block.errors(universes), axis=0, weights=likelihood))
+        print(
+            f"{name}: direct {value - base:.3f} ± {error:.3f}, "
+            f"summary {np.log(likelihood.mean()):.3f} ± {quoted:.3f}",
+            flush=True,
+        )
     print("Ξ0:", np.exp(interval(block.log_likelihood(with_xi(XI)))))
 
 
@@ -87,43 +114,93 @@ def interval(log_likelihood: Array) -> Array:
     return np.interp([0.16, 0.5, 0.84], total / total[-1], np.log(XI))
 
 
-def mocks(catalogs: str, truth: float = 1.8) -> None:
-    nodes, found = np.geomspace(0.3, 10, 12), []
+def halves(samples: str, network: str, count: int = 24) -> None:
+    """From a random half of all rows, ln B of `xi` scatters by the error of the whole."""
+    whole = gwtc3(samples, network)
+    curves = curves_of(whole, np.append(1, 0.3 * (10 / 0.3) ** ((np.arange(6) + 0.5) / 6)))
+    proposals, rng = whole.proposals(), whole.rng
+    draws = [nearest(proposals, each).draw(each, 4096, rng) for each in curves]
+
+    def log_bayes(mergers: Mergers) -> float:
+        sums = replace(whole, mergers=mergers).sums
+        logs = [
+            logsumexp(log_ratio + sums(numbers).log_likelihood(populations_at(z)))
+            for numbers, (z, log_ratio) in zip(curves, draws, strict=True)
+        ]
+        return logsumexp(logs[1:]) - np.log(len(logs) - 1) - logs[0]
+
+    def half(rows: Draws) -> Draws:
+        return Draws(*rng.permutation(np.array(rows), axis=1)[:, ::2])
+
+    events, injections = whole.mergers.events, whole.mergers.injections
+    found = [log_bayes(Mergers([*map(half, events)], half(injections))) for _ in range(count)]
+    shifts = np.array(found) - log_bayes(whole.mergers)
+    print(f"{count} halves: ln B moves by {shifts.mean():.3f}, and scatters by {shifts.std():.3f}")
+
+
+def marginal_in_xi(marginaliser: Marginaliser) -> Array:
+    """Return ln L at `XI`, with the population marginalised. The guards of a user's run apply."""
+    nodes = XI[::57]
+    curves = curves_of(marginaliser, nodes)
+    survey = marginaliser.survey(curves, [marginaliser.pilot(np.tile(curves, (4, 1)))] * 5, 4096)
+    checked_strain(survey, ("an event",) * len(marginaliser.mergers.events), "mock")
+    return CubicSpline(np.log(nodes), survey.log_likelihood)(np.log(XI))
+
+
+def ranks(catalogs: str) -> None:
+    """Draw Ξ0 and the population from their priors. The truth's rank is then uniform."""
+    found = []
     for seed in range(int(catalogs)):
         rng = np.random.default_rng(seed)
-        events = [Draws(*rows) for rows in plain.mock_events(100, 150, truth, rng)]
-        rows, detected = plain.mock_injections(80_000, rng)
-        marginaliser = Marginaliser.of(Mergers(events, Draws(*rows[:, detected])), FIDUCIAL)
-        curves = marginaliser.space.numbers(RATIO.log_distance(with_xi(nodes)))[0]
-        proposal = marginaliser.pilot(np.tile(curves[1::3], (4, 1)))
-        logs = [marginaliser.integral(each, proposal, 2048).log_likelihood for each in curves]
-        found.append(interval(CubicSpline(np.log(nodes), logs)(np.log(XI))) - np.log(truth))
-        low, middle, high = np.transpose(found)
+        truth, population = 0.3 * (10 / 0.3) ** rng.random(), rng.uniform(LOWEST, HIGHEST)
+        mergers = mock(plain.mock_events(59, 300, truth, rng, population), 200_000, rng)
+        try:
+            logs = marginal_in_xi(Marginaliser.of(mergers, FIDUCIAL))
+        except InputError:
+            # A refusal depends on the data alone, so the other ranks stay uniform.
+            continue
+        total = np.cumsum(np.exp(logs - logs.max()))
+        rank = np.interp(truth, XI, total / total[-1])
+        found.append([rank, *(interval(logs) - np.log(truth))])
+        share, low, middle, high = np.transpose(found)
         print(
-            f"{seed + 1} catalogs: ln Ξ0 is off by {middle.mean():.3f} ± "
-            f"{middle.std() / np.sqrt(max(seed, 1)):.3f}, with a scatter of {middle.std():.2f} "
-            f"and errors of {np.mean(high - low) / 2:.2f}; {np.sum(low * high < 0)} cover it.",
+            f"{len(found)} of {seed + 1} catalogs: ln Ξ0 is off by {middle.mean():.3f} ± "
+            f"{middle.std() / np.sqrt(len(found)):.3f}, with errors of "
+            f"{np.mean(high - low) / 2:.2f}. The 68% and 95% intervals hold "
+            f"{np.sum(low * high < 0)} and {np.sum(np.abs(share - 0.5) < 0.475)}. "
+            f"Uniform ranks: p = {kstest(share, 'uniform').pvalue:.2f}.",
             flush=True,
         )
+
+
+def projection(truth: float = 1.8, size: int = 1000) -> None:
+    """Scale one large catalog's ln L to fewer events, which leaves them little noise."""
+    rng = np.random.default_rng(300)
+    mergers = mock(plain.mock_events(size, 300, truth, rng), 1_000_000, rng)
+    powers = mergers.powers
+    for count in 100, 300, 1000:
+        vars(mergers)["powers"] = powers * count / size
+        marginaliser = Marginaliser.of(mergers, FIDUCIAL)
+        low, middle, high = interval(marginal_in_xi(marginaliser)) - np.log(truth)
+        print(f"{count} events: ln Ξ0 is off by {middle:.2f} ± {(high - low) / 2:.2f}", flush=True)
 
 
 def known(truth: float = 1.8) -> None:
     """Fit Ξ0 to one large catalog with its population known, so that no prior plays a part."""
     rng, nodes = np.random.default_rng(200), truth * np.exp(np.linspace(-0.2, 0.2, 5))
-    events = [Draws(*rows) for rows in plain.mock_events(2000, 150, truth, rng)]
-    rows, detected = plain.mock_injections(1_000_000, rng)
-    marginaliser = Marginaliser.of(Mergers(events, Draws(*rows[:, detected])), FIDUCIAL)
-    curves = marginaliser.space.numbers(RATIO.log_distance(with_xi(nodes)))[0]
+    mergers = mock(plain.mock_events(2000, 150, truth, rng), 1_000_000, rng)
+    marginaliser = Marginaliser.of(mergers, FIDUCIAL)
+    curves = curves_of(marginaliser, nodes)
     logs = [marginaliser.sums(each).log_likelihood(np.array([plain.TRUTH]))[0] for each in curves]
     bend, slope, _ = np.polyfit(np.log(nodes / truth), logs, 2)
-    print(f"ln Ξ0 is off by {-slope / (2 * bend):.3f} ± {(-2 * bend) ** -0.5:.3f}", logs)
+    print(f"ln Ξ0 is off by {-slope / (2 * bend):.3f} ± {(-2 * bend) ** -0.5:.3f}")
 
 
 def own(name: str, truth: float = 1.8) -> None:
     folder, rng = Path(name), np.random.default_rng(100)
     folder.mkdir(exist_ok=True)
-    table = plain.write_events(folder, plain.mock_events(200, 300, truth, rng))
-    rows, found = plain.mock_injections(200_000, rng)
+    table = plain.write_events(folder, plain.mock_events(400, 4000, truth, rng))
+    rows, found = plain.mock_injections(1_000_000, rng)
     path = plain.write_injections(folder / "injections.hdf", rows, found, "O4", rng)
     start = time.process_time()
     block = SpectralSirens({"events_file": str(table), "injections_file": str(path)}).block

@@ -6,7 +6,7 @@ from scipy.integrate import cumulative_trapezoid
 
 TRUTH = (3.4, 1.1, 5.0, 4.8, 87.0, 0.04, 34.0, 3.6, 2.7, 3.0, 2.0)
 Z = np.linspace(1e-4, 8, 4000)
-MASS = np.linspace(2, 200, 4000)
+MASS = np.geomspace(2, 200, 4000)
 # A measurement is Gaussian in ln m1, ln m2 and ln d.
 ERRORS = np.array([0.1, 0.15, 0.25])
 
@@ -68,37 +68,53 @@ def _observe(m1, m2, distance, rng):
     return seen, np.exp(seen[:, 2]) < horizon
 
 
-def mock_events(count, samples, Xi0, rng):
-    """Return each event's samples under a prior that is flat in the masses and d² in distance."""
-    second = MASS ** TRUTH[1] * mass_density(np.full_like(MASS, 80), MASS.clip(max=80), TRUTH)
-    second /= MASS.clip(max=80) ** TRUTH[1]
+def _farthest(m1):
+    """Mergers and injections alike end at this distance, where few are still detected."""
+    return np.where(m1 < 400, 14_000 * (m1 / 70) ** (5 / 6) / (1 + (m1 / 200) ** 2), 0)
+
+
+def _mergers(count, Xi0, population, rng):
+    """Yield batches of m1, m2 and d in the detector's frame."""
+    second = mass_density(np.full_like(MASS, 49), MASS.clip(max=49), population)
+    second *= (MASS / MASS.clip(max=49)) ** population[1]
     below = cumulative_trapezoid(second, MASS, initial=0)
-    first = mass_density(MASS, MASS, TRUTH) * below / (second + 1e-300)
-    found = np.empty((0, 3))
+    first = mass_density(MASS, MASS, population) * below / (second + 1e-300)
+    curve, nearer = wave_distance(Xi0), cumulative_trapezoid(redshift_density(population), Z)
+    # No time goes on redshifts that are surely too high for a mass.
+    within = curve[:-1:20] < 1.1 * _farthest(MASS[::20, None] * (1 + Z[:-1:20]))
+    last = (20 * (1 + (within * np.arange(within.shape[1])).max(axis=1))).clip(max=len(nearer) - 1)
+    most = np.interp(MASS, MASS[::20], nearer[last])
+    while True:
+        m1 = _inverse(MASS, first * most, rng, count)
+        m2 = np.interp(rng.random(count) * np.interp(m1, MASS, below), below, MASS)
+        z = np.interp(rng.random(count) * np.interp(m1, MASS, most), np.r_[0, nearer], Z)
+        rows = np.array([m1 * (1 + z), m2 * (1 + z), np.interp(z, Z, curve)])
+        yield rows[:, rows[2] < _farthest(rows[0])]
+
+
+def mock_events(count, samples, Xi0, rng, population=TRUTH):
+    """Return each event's samples under a prior that is flat in the masses and d² in distance."""
+    found, mergers = np.empty((0, 3)), _mergers(5000, Xi0, population, rng)
     while len(found) < count:
-        m1 = _inverse(MASS, first, rng, 50_000)
-        m2 = np.interp(rng.random(len(m1)) * np.interp(m1, MASS, below), below, MASS)
-        z = _inverse(Z, redshift_density(TRUTH), rng, len(m1))
-        distance = np.interp(z, Z, wave_distance(Xi0))
-        seen, loud = _observe(m1 * (1 + z), m2 * (1 + z), distance, rng)
+        seen, loud = _observe(*next(mergers), rng)
         found = np.vstack([found, seen[loud]])
     events = []
     for centre in found[:count] + ERRORS**2 * [1, 1, 3]:
         kept = np.empty((0, 3))
         while len(kept) < samples:
             rows = np.exp(centre + ERRORS * rng.standard_normal((4 * samples, 3)))
-            kept = np.vstack([kept, rows[rows[:, 0] >= rows[:, 1]]])
+            allowed = (rows[:, 0] >= rows[:, 1]) & (rows[:, 2] < _farthest(rows[:, 0]))
+            kept = np.vstack([kept, rows[allowed]])
         events.append(np.vstack([kept[:samples].T, kept[:samples, 2] ** 2]))
     return events
 
 
 def mock_injections(count, rng):
     """Return rows of m1, m2, d and their density, and which were found."""
-    m1 = 4 * 100 ** rng.random(count)
+    m1 = 2 * 200 ** rng.random(count)
     ratio = rng.random(count) ** 0.5
-    farthest = 14_000 * (m1 / 70) ** (5 / 6) / (1 + (m1 / 200) ** 2)
-    distance = farthest * rng.random(count) ** (1 / 2)
-    density = ratio / m1**2 * distance / farthest**2
+    distance = _farthest(m1) * rng.random(count) ** (1 / 2)
+    density = ratio / m1**2 * distance / _farthest(m1) ** 2
     found = _observe(m1, m1 * ratio, distance, rng)[1]
     return np.array([m1, m1 * ratio, distance, density]), found
 

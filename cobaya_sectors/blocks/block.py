@@ -30,6 +30,8 @@ class Emulated(ABC):
 
     # The measured error in ln Z that differs from model to model, beyond `errors`.
     model_error: float = 0.0
+    # Whether it is the likelihood that is emulated, and not the builtin engine's predictions.
+    on_every_engine = False
     # What to do about a posterior that leaves the range.
     advice = "Use `engine: camb`, or add data such as BAO that narrow the posterior."
 

@@ -308,10 +308,14 @@ class SirenBlock(LeastSquaresBlock):
         return ndtri_exp(np.minimum(log_share, -1e-16))
 
 
-def pooled(catalogs: Sequence[Events]) -> Pooled:
-    """Pool sirens in narrow bins, rounded so that every machine derives the same prior."""
-    x = np.log1p(np.concatenate([events.z for events in catalogs]))
-    weights = np.concatenate([events.total_error for events in catalogs]) ** -2
+def pooled(catalogs: Sequence[Events], others: Sequence[tuple[float, float]] = ()) -> Pooled:
+    """Pool sirens in narrow bins, rounded so that every machine derives the same prior.
+
+    `others` are further pairs of z and σ(ln d).
+    """
+    rows = [np.column_stack([events.z, events.total_error]) for events in catalogs]
+    redshifts, errors = np.vstack([*rows, *others]).T
+    x, weights = np.log1p(redshifts), errors**-2
     _, bins = np.unique(x // _BIN, return_inverse=True)
     total = np.bincount(bins, weights)
     pairs = zip(np.expm1(np.bincount(bins, weights * x) / total), total**-0.5, strict=True)

@@ -21,12 +21,12 @@ from cobaya_sectors.physics.propagation import DistanceRatio
 REDSHIFTS = np.geomspace(0.003, 12, 72)
 RATIO = DistanceRatio(REDSHIFTS)
 # The largest rms in u of each polynomial, and of what they all leave.
-RANGES = np.array([0.16, 0.06, 0.04, 0.03, 0.02, 0.018])
+RANGES = np.array([0.16, 0.1, 0.065, 0.05, 0.032, 0.028])
 LEFTOVER = 0.012
 SIZE = 1 + len(RANGES)
 
 # Of the bumps, in each number: ln L varies fastest with the first.
-_WIDTHS = np.array([0.18, 0.7, *[2.5] * (SIZE - 2)])
+_WIDTHS = np.array([0.18, 0.7, *[1.6] * (SIZE - 2)])
 _LOG_Z = np.log(REDSHIFTS)
 _XI, _POWER = np.geomspace(0.18, 14, 41), 1.9
 # ln d at which curves are tabulated. Farther and nearer samples take the values at the ends.

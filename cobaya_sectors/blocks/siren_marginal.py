@@ -27,8 +27,10 @@ from cobaya_sectors.weights import effective_size
 INJECTIONS_PER_EVENT, SAMPLES_PER_EVENT = 4, 10
 # At most this share of the populations' posterior may lack those injections.
 _MOST_STARVED = 0.05
-# The random signs that stand for other samples and injections, and the draws of the fit's error.
-MEMBERS = 24
+# Rows are summed with random signs into so many groups, which give the sums' error to 3%.
+_GROUPS = 512
+# Of all the errors, so many principal axes are kept, and as many random mixtures of the rest.
+_AXES = 16
 _DEGREES, _COMPONENTS = 10, 6
 _BANDS = np.linspace(-0.8, 0.8, 5)
 _KEPT, _FOR_SHARES = 150, 24
@@ -99,6 +101,13 @@ class Survey(NamedTuple):
     starved: Array
     # The event with the fewest effective samples.
     poorest: Array
+    # The posterior predictive p of the primary masses.
+    mass_fit: Array
+
+    @property
+    def likely(self) -> Array:
+        """Return weights that favour the curves which a posterior may hold."""
+        return np.exp((self.log_likelihood - self.log_likelihood.max()) / 2)
 
 
 class Integral(NamedTuple):
@@ -177,22 +186,23 @@ class Marginaliser:
         numbers[count // 2 :, 1:] *= self.rng.uniform(0, 0.5, (count - count // 2, 1))
         return numbers
 
-    def survey(self, curves: int, size: int) -> Survey:
-        """Integrate over populations on so many curves, with `size` draws for each."""
-        mergers, design = self.mergers, self.design(curves)
-        proposals = self.proposals()
-        signs = self.rng.choice(np.array([-1, 1], np.float32), (mergers.sizes.sum(), MEMBERS))
+    def survey(self, design: Array, proposals: list[Proposal], size: int) -> Survey:
+        """Integrate over populations on each of these curves, with `size` draws."""
+        mergers = self.mergers
         powers, sizes = (np.repeat(each, mergers.sizes) for each in (mergers.powers, mergers.sizes))
+        signs = self.rng.choice([-1, 1], len(sizes))
+        groups = self.rng.integers(_GROUPS, size=len(sizes))
         rows = []
         for numbers in design:
             found = self.integral(numbers, nearest(proposals, numbers), size)
             shares, effective = found.sums.shares(populations_at(found.draws[:_FOR_SHARES]))
             # To first order, ln L moves by each row's share of its sum when that row is redrawn.
-            members = np.float32(powers * (shares - 1 / sizes)) @ signs / np.sqrt(MEMBERS)
+            members = np.bincount(groups, signs * powers * (shares - 1 / sizes), _GROUPS)
             least = np.array([effective[:-1].min(axis=0), effective[-1]])
             starved = np.mean(effective[-1] < INJECTIONS_PER_EVENT * len(mergers.events))
             poorest = np.median(effective[:-1], axis=1).argmin()
-            rows.append((*found[:2], members, np.median(least, axis=1), starved, poorest))
+            fit = found.sums.mass_fit(populations_at(found.draws[:_FOR_SHARES]), self.rng).mean()
+            rows.append((*found[:2], members, np.median(least, axis=1), starved, poorest, fit))
         return Survey(design, *map(np.array, zip(*rows, strict=True)))
 
     def _resampled(self, z: Array, weights: Array, size: int) -> Array:
@@ -221,13 +231,16 @@ def _regression(rows: Array, centres: Array, values: Array, noise: Array) -> tup
     return root @ (rows @ root).T / error**2, root
 
 
-def fitted(
-    survey: Survey, space: CurveSpace, events: tuple[str, ...], digest: str, where: str
-) -> Marginal:
-    """Fit the curves' ln L, or say why the sums or the fit cannot be trusted."""
-    curves, values = survey.curves, survey.log_likelihood
-    drop = values.max() - values
-    likely = np.exp(-drop / 2)
+def _few_members(members: Array, rows: Array) -> Array:
+    """Return fewer changes of the coefficients, which give `rows` nearly the same covariance."""
+    leading, rest = np.split(members @ np.linalg.svd(rows @ members).Vh.T, [_AXES], axis=1)
+    mixing = np.random.default_rng(0).standard_normal((rest.shape[1], _AXES))
+    return np.hstack([leading, rest @ mixing / np.sqrt(_AXES)])
+
+
+def checked_strain(survey: Survey, events: tuple[str, ...], where: str) -> Array:
+    """Return how near each curve's sums are to too few effective draws, or refuse the catalog."""
+    likely = survey.likely
     # An event's sum enters L linearly, so its noise averages out over populations and brings no
     # bias. The injections' sum is raised to −N, so a few bad populations can.
     strain = np.array([SAMPLES_PER_EVENT / survey.effective[:, 0], survey.starved / _MOST_STARVED])
@@ -244,24 +257,33 @@ def fitted(
             f"{samples:.0f} effective samples, and needs {SAMPLES_PER_EVENT}. Give more samples, "
             "or leave it out if it is no black-hole binary of this population."
         )
+    return strain.max(axis=0)
+
+
+def fitted(
+    survey: Survey, space: CurveSpace, events: tuple[str, ...], digest: str, where: str
+) -> Marginal:
+    """Fit the curves' ln L, or say why the sums or the fit cannot be trusted."""
+    curves, likely, strain = survey.curves, survey.likely, checked_strain(survey, events, where)
+    drop = survey.log_likelihood.max() - survey.log_likelihood
     centres = curves[:_CENTRES].round(4)
     rows = terms(curves, centres)
     # A curve's own error rises with its ln L, and would bias the fit.
     noise = np.hypot(np.median(survey.error), _SLACK * drop)
     solver, root = _regression(rows, centres, -drop, noise)
     coefficients = solver @ -drop
-    own = root @ np.random.default_rng(0).standard_normal((root.shape[1], MEMBERS))
-    own /= np.sqrt(MEMBERS)
-    spread = np.linalg.norm((rows - terms(space.origin[None], centres)) @ own, axis=1)
+    relative = rows - terms(space.origin[None], centres)
+    spread = np.linalg.norm(relative @ root, axis=1)
     if not (typical := np.average(spread, weights=likely)) < _LARGEST_ERROR:
         raise InputError(
             f"{where}: the marginal likelihood could be computed only to {typical:.2g} in ln L. "
             "Power Law + Peak may not describe these events."
         )
-    members = np.hstack([own, solver @ survey.members])
+    members = _few_members(np.hstack([root, solver @ survey.members]), likely[:, None] * relative)
     near = np.exp(-0.5 * ((SCALES[:, None] - curves[:, 0]) / _NEIGHBOURS) ** 2)
-    table = near @ strain.max(axis=0) / near.sum(axis=1)
-    return Marginal(space, centres, coefficients, members, table, events, digest)
+    near /= near.sum(axis=1, keepdims=True)
+    tables = near @ strain, near @ survey.mass_fit
+    return Marginal(space, centres, coefficients, members, *tables, events, digest)
 
 
 def marginalised(
@@ -269,4 +291,5 @@ def marginalised(
 ) -> Marginal:
     """Compute the marginal likelihood. The seed is fixed, so equal data give equal results."""
     marginaliser = Marginaliser.of(mergers, fiducial)
-    return fitted(marginaliser.survey(_CURVES, _DRAWS), marginaliser.space, events, digest, where)
+    survey = marginaliser.survey(marginaliser.design(_CURVES), marginaliser.proposals(), _DRAWS)
+    return fitted(survey, marginaliser.space, events, digest, where)

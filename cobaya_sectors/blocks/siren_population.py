@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import expit
+from scipy.special import chdtrc, expit
 
 from cobaya_sectors.arrays import Array, Indices
 
@@ -117,9 +117,10 @@ class Sums:
         rows, row = _distinct(group * size + first)
         columns, column = _distinct(self._bins[2] * size + second)
         self._counts = csr_array((self._weights, (row, column)))
-        self._first, self._second, self._rate = rows % size, columns % size, columns // size
+        self._group, self._first = np.divmod(rows, size)
+        self._rate, self._second = np.divmod(columns, size)
         self._by_group = csr_array(
-            (np.ones(len(rows), np.float32), (rows // size, np.arange(len(rows))))
+            (np.ones(len(rows), np.float32), (self._group, np.arange(len(rows))))
         )
 
     def log_likelihood(self, populations: Array) -> Array:
@@ -128,23 +129,50 @@ class Sums:
         for start in range(0, len(populations), 8 * _CHUNK):
             factors = _factors(populations[start : start + 8 * _CHUNK])
             for at in range(0, factors[0].shape[1], _CHUNK):
-                first, second, rate = (each[:, at : at + _CHUNK].copy() for each in factors)
-                inner = self._counts @ (second.take(self._second, 0) * rate.take(self._rate, 0))
-                parts.append(self._by_group @ (inner * first.take(self._first, 0)))
+                some = (each[:, at : at + _CHUNK].copy() for each in factors)
+                parts.append(self._by_group @ self._by_primary(*some))
         sums = np.hstack(parts).astype(float)
         logs = self._mergers.powers @ (np.log(sums.clip(min=1e-300)) + self._log_scale[:, None])
         return np.where((sums > 0).all(axis=0), logs, -np.inf)
 
     def shares(self, populations: Array) -> tuple[Array, Array]:
         """Return each row's mean share of its sum, and the effective sizes, (sums, populations)."""
-        first, second, rate = (
-            factor.take(bins, 0)
-            for factor, bins in zip(_factors(populations), self._bins, strict=True)
-        )
-        parts = np.split(first * second * rate * self._weights[:, None], self._starts[1:].tolist())
-        parts = [part / part.sum(axis=0) for part in parts]
-        sizes = [1 / np.einsum("ij,ij->j", part, part) for part in parts]
-        return np.concatenate([part.mean(axis=1) for part in parts]), np.array(sizes)
+        factors, shares, sizes = _factors(populations), [], []
+        for start, size in zip(self._starts, self._mergers.sizes, strict=True):
+            rows = slice(start, start + size)
+            part = np.tile(self._weights[rows, None], len(populations))
+            for factor, bins in zip(factors, self._bins, strict=True):
+                part *= factor.take(bins[rows], 0)
+            part /= np.ones(size, np.float32) @ part
+            shares.append(part @ np.full(len(populations), 1 / len(populations), np.float32))
+            sizes.append(1 / np.einsum("ij,ij->j", part, part))
+        return np.concatenate(shares), np.array(sizes)
+
+    def mass_fit(self, populations: Array, rng: np.random.Generator) -> Array:
+        """Return each population's p that its detections have primary masses like the events'.
+
+        Each event gives one mass from its posterior. They are counted in equally likely classes.
+        """
+        below = np.zeros((len(self._mergers.sizes), 1 + len(_LOG_MASS), len(populations)))
+        below[self._group, 1 + self._first] = self._by_primary(*_factors(populations))
+        below = below.cumsum(axis=1) / below.sum(axis=1, keepdims=True)
+        events, detected = below[:-1], below[-1]
+        drawn = (events < rng.random((len(events), 1, len(populations)))).sum(axis=1)
+        ranks = rng.uniform(*(np.take_along_axis(detected, at, 0) for at in (drawn - 1, drawn)))
+        classes = mass_classes(len(events))
+        counts = np.array([np.histogram(each, classes, (0, 1))[0] for each in ranks.T])
+        expected = len(events) / classes
+        return chdtrc(classes - 1, np.square(counts - expected).sum(axis=1) / expected)
+
+    def _by_primary(self, first: Array, second: Array, rate: Array) -> Array:
+        """Return the part of each sum in each bin of m1 that it has, for each population."""
+        inner = self._counts @ (second.take(self._second, 0) * rate.take(self._rate, 0))
+        return inner * first.take(self._first, 0)
+
+
+def mass_classes(events: int) -> int:
+    """Return the usual number of classes for Pearson's χ² of so many events."""
+    return round(2 * events**0.4)
 
 
 def _distinct(keys: Indices) -> tuple[Indices, Indices]:

@@ -8,18 +8,21 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.special import chdtri
 
 from cobaya_sectors.arrays import Array
 from cobaya_sectors.blocks.block import Component, Emulated, LeastSquaresBlock
-from cobaya_sectors.blocks.siren_curve import LEFTOVER, RATIO, SIZE, CurveSpace, terms
+from cobaya_sectors.blocks.siren_curve import LEFTOVER, RATIO, REDSHIFTS, SIZE, CurveSpace, terms
+from cobaya_sectors.blocks.siren_population import mass_classes
 from cobaya_sectors.physics.predictions import Predictions
 
-# The first number's values, at which `strain` is tabulated and the best of it is looked for.
+# The first number's values, at which the checks are tabulated and the best of it is looked for.
 SCALES = np.linspace(-1, 1, 41)
 # Above any ln L, so that the last residual is large and bends nothing.
 _HEADROOM = 1e4
 # The step of the differences that give the curvature: about the posterior's width.
 _STEP = 0.2
+_RATIO_STEP = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,8 @@ class Marginal:
     members: Array
     # At `SCALES`: how near the sums are to having too few effective draws, which is at 1.
     strain: Array
+    # At `SCALES`: the posterior predictive p of the primary masses.
+    mass_fit: Array
     events: tuple[str, ...]
     # Of the files and options that it was computed from.
     digest: str
@@ -58,6 +63,19 @@ class Marginal:
         axes *= np.sign(axes.sum(axis=0))
         return axes * np.sqrt(sizes.clip(min=0))
 
+    @cached_property
+    def as_bright(self) -> tuple[float, float]:
+        """Return z and σ(ln d) of the bright siren that measures a constant friction as well.
+
+        It lies at the far end of the events, so that its mode is smooth across all of them.
+        """
+        space, x = self.space, np.log1p(REDSHIFTS)
+        far = np.interp(space.nodes[-2], space.fiducial, x)
+        change = _RATIO_STEP * np.minimum(x / far, 1)
+        above, below = space.numbers(space.fiducial + np.array([change, -change]))[0]
+        deviations = np.linalg.norm((above - below) @ self.whitener)
+        return float(np.expm1(far)), float(2 * _RATIO_STEP / deviations)
+
 
 @dataclass(frozen=True, eq=False)
 class SpectralSirenBlock(LeastSquaresBlock, Emulated):
@@ -67,6 +85,7 @@ class SpectralSirenBlock(LeastSquaresBlock, Emulated):
     mock: Array | None = None
 
     needs = RATIO.needs
+    on_every_engine = True
     advice = "Narrow the priors of what changes d_GW(z), or add data that do."
 
     def log_likelihood(self, predictions: Predictions) -> Array:
@@ -91,12 +110,18 @@ class SpectralSirenBlock(LeastSquaresBlock, Emulated):
     def components(
         self, predictions: Predictions, rng: np.random.Generator
     ) -> dict[str, Component]:
-        """Test whether the masses want all redshifts higher or lower than the model has them."""
+        """Test whether the masses want all redshifts higher or lower, and fit their population."""
         numbers, _ = self._numbers(predictions)
         others = np.repeat(numbers, len(SCALES), axis=0)
         others[:, 0] = np.tile(SCALES, len(numbers))
         best = self._at(others).reshape(len(numbers), -1).max(axis=1)
-        return {"redshifts": Component(2 * (best - self._at(numbers)).clip(min=0), 1)}
+        checks = {"redshifts": Component(2 * (best - self._at(numbers)).clip(min=0), 1)}
+        # A mock has no masses.
+        if self.mock is None:
+            dof = mass_classes(len(self.marginal.events)) - 1
+            tails = np.interp(numbers[:, 0], SCALES, self.marginal.mass_fit)
+            checks["masses"] = Component(chdtri(dof, tails.clip(min=1e-300)), dof)
+        return checks
 
     @property
     def emulator(self) -> str:

@@ -32,6 +32,7 @@ from cobaya_sectors.catalog.source import (
 from cobaya_sectors.errors import InputError, unknown
 from cobaya_sectors.files.storage import require_file_name
 from cobaya_sectors.likelihoods.sirens import Sirens
+from cobaya_sectors.likelihoods.spectral_sirens import SpectralSirens
 from cobaya_sectors.options import require_integer
 from cobaya_sectors.physics.sectors import (
     PROPAGATION,
@@ -72,7 +73,7 @@ def _siren_blocks(block: Likelihoods, where: str) -> list[Block]:
     return [
         kind(dict(block[name]), name).block
         for name, kind in kinds.items()
-        if issubclass(kind, Sirens)
+        if issubclass(kind, Sirens | SpectralSirens)
     ]
 
 

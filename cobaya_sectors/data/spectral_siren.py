@@ -24,7 +24,7 @@ from cobaya_sectors.physics.predictions import Predictions
 
 SUMMARY = "spectral_sirens_gwtc3.json"
 # It must rise with any change of the population, its priors, the curves' numbers or `terms`.
-FORMAT = 1
+FORMAT = 2
 LEAST_EVENTS, MOST_EVENTS = 10, 1000
 # An event's samples are thinned to so many.
 MOST_SAMPLES = 2000
@@ -32,7 +32,7 @@ MOST_SAMPLES = 2000
 _REQUIRED = {"samples": ("samples", "samples_file"), "prior": ("prior", "distance_prior")}
 _OPTIONAL = {"name": ("name", "event", "id"), "label": ("label",)}
 _SPACE = "nodes", "fiducial", "log_volume"
-_ARRAYS = "centres", "coefficients", "members", "strain"
+_ARRAYS = "centres", "coefficients", "members", "strain", "mass_fit"
 # An event's median distance in Mpc, and its median secondary mass in the detector, lie within.
 _DISTANCES, _SECONDARY = (30.0, 20_000.0), (3.0, 400.0)
 
@@ -48,9 +48,8 @@ def write_marginal(path: Path, marginal: Marginal) -> None:
 def read_marginal(path: Path) -> Marginal:
     with reading(path, "marginal likelihood", FORMAT, "Delete it.") as content:
         space = CurveSpace(*(np.array(content[key]) for key in _SPACE))
-        centres, coefficients, members, strain = (np.array(content[key]) for key in _ARRAYS)
-        events = tuple(content["events"])
-        return Marginal(space, centres, coefficients, members, strain, events, content["digest"])
+        arrays = {key: np.array(content[key]) for key in _ARRAYS}
+        return Marginal(space, **arrays, events=tuple(content["events"]), digest=content["digest"])
 
 
 @cache

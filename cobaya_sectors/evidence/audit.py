@@ -167,10 +167,13 @@ def _edges(target: Target, good: Array, bad: Array, fall: float) -> tuple[NDArra
 
 
 def emulated_blocks(problem: ForwardModel) -> dict[str, Emulated]:
-    """Return the emulated blocks by likelihood. Only the builtin engine emulates."""
+    """Return the emulated blocks by likelihood. Most are so on the builtin engine alone."""
     names = dict(zip(problem.labels, problem.model.likelihood, strict=True))
-    blocks = problem.blocks.items() if problem.on_builtin else ()
-    ours = {names[label]: emulated for label, block in blocks if (emulated := block.emulated)}
+    ours = {
+        names[label]: emulated
+        for label, block in problem.blocks.items()
+        if (emulated := block.emulated) and (problem.on_builtin or emulated.on_every_engine)
+    }
     return ours | spectra_readers(problem.model)
 
 
@@ -191,7 +194,9 @@ def _emulators(
 
     # Unequal weights take more points for the same precision.
     sizes = _POINTS_FOR_RANGE, _POINTS_FOR_ERRORS * min(len(problems), 2)
-    (many, all_many_weights), (few, all_few_weights) = map(posterior, sizes)
+    # Each point of a Boltzmann code is a slow call, so one small set serves both ends.
+    drawn = map(posterior, sizes) if problems[0].on_builtin else [posterior(_SLOW_PROBES)] * 2
+    (many, all_many_weights), (few, all_few_weights) = drawn
     known: Known = {}
     found = []
     for problem, many_weights, few_weights, learned in zip(

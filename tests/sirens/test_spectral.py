@@ -8,26 +8,29 @@ import spectral_siren_tools as plain
 from cobaya.model import get_model
 from cobaya_sectors.likelihoods import SpectralSirens
 from inputs import SECTORS, model_of
+from scipy.stats import kstest
 from siren_tools import universe
 
 from cobaya_sectors.blocks import siren_marginal
 from cobaya_sectors.blocks.siren_curve import RATIO
 from cobaya_sectors.blocks.siren_marginal import Marginaliser
 from cobaya_sectors.blocks.siren_population import Draws, Mergers
+from cobaya_sectors.catalog.catalog import Catalog
 from cobaya_sectors.data.siren_injections import Thresholds, read_injections
 from cobaya_sectors.data.spectral_siren import gwtc3, listed_events, read_mergers
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.evidence.audit import audit
+from cobaya_sectors.evidence.learned import RIM, SHARE_IN_RIM
 from cobaya_sectors.evidence.target import Samples
 from cobaya_sectors.physics.propagation import DistanceRatio, ModifiedPropagation
 from cobaya_sectors.sectors.baseline import at_fiducial, cosmology
 from cobaya_sectors.sectors.model import SectorModel
-from cobaya_sectors.sectors.models.propagation import Xi
+from cobaya_sectors.sectors.models.propagation import FrictionModes, Xi
 
 FIDUCIAL = cosmology((), at_fiducial())
 LIMITS = Thresholds(1.0, 10.0)
 XI = np.geomspace(0.3, 10, 200)
-DIRECT_XI, DIRECT_FOUR = -0.860, -1.653
+DIRECT_XI, DIRECT_FOUR = -0.585, -0.834
 
 
 class Wiggle(SectorModel, ModifiedPropagation):
@@ -97,33 +100,84 @@ def test_a_mock_without_noise_peaks_at_its_truth_and_fails_the_check_far_from_it
     assert check.tail()[0] > 0.9 > 0.01 > check.tail()[1]
 
 
-def audited(model, priors, values):
-    theory = {SECTORS: {"models": model}}
+def siren_model(model, priors, engine="builtin"):
+    theory = {SECTORS: {"models": model, "engine": engine}}
     params = {"H0": 68.2, "ombh2": 0.0223, "omch2": 0.1175, "A_GW": 1} | priors
-    built = model_of({"SpectralSirens": None}, params, theory)
+    return model_of({"SpectralSirens": None}, params, theory)
+
+
+def audited(model, values):
     samples = Samples(np.c_[values], np.ones(len(values)))
-    return audit(built, samples, np.random.default_rng(0), rejected=[])
+    return audit(model, samples, np.random.default_rng(0), rejected=[])
 
 
 def test_an_evidence_carries_the_error_and_is_unresolved_on_curves_that_the_summary_lacks():
-    inside = audited({"xi": None}, Xi.params, [0.3, 1, 2, 10])
+    inside = audited(siren_model({"xi": None}, Xi.params), [0.3, 1, 2, 10])
     assert not inside.unresolved
-    assert 0.05 < np.linalg.norm([*inside.shared_errors.values()]) < 0.6
-    wide = {"Xi0": {"prior": {"min": 0.1, "max": 50}}}
-    assert "the size of d_GW" in audited({"xi": None}, wide, [1, 2, 30]).unresolved[0]
-    [sharp] = audited({"wiggle": {"class": Wiggle}}, Wiggle.params, [0.02, 0.03]).unresolved
+    assert 0.02 < np.linalg.norm([*inside.shared_errors.values()]) < 0.15
+    wide = siren_model({"xi": None}, {"Xi0": {"prior": {"min": 0.1, "max": 50}}})
+    assert "the size of d_GW" in audited(wide, [1, 2, 30]).unresolved[0]
+    wiggle = siren_model({"wiggle": {"class": Wiggle}}, Wiggle.params)
+    [sharp] = audited(wiggle, [0.02, 0.03]).unresolved
     assert "too sharp" in sharp and "Narrow the priors" in sharp
 
 
-def test_other_engines_and_repeated_events_are_refused():
+def test_repeated_events_are_refused():
     name, theory = "cobaya_sectors.likelihoods.SpectralSirens", {"cobaya_sectors.Sectors": None}
     params = {"H0": 68, "ombh2": 0.0223, "omch2": 0.118}
     twice = {name: None, "again": {"class": name}}
     with pytest.raises(InputError, match="both hold GW190408"):
         get_model({"likelihood": twice, "theory": theory, "params": params})
+
+
+def test_camb_gives_the_same_likelihood_errors_and_range():
     pytest.importorskip("camb")
-    with pytest.raises(InputError, match="engine: builtin"):
-        get_model({"likelihood": {name: None}, "theory": {"camb": None}, "params": params})
+    wide = {"Xi0": {"prior": {"min": 0.1, "max": 50}}}
+    ours, theirs = (siren_model({"xi": None}, wide, engine) for engine in ("builtin", "camb"))
+    for xi in 0.4, 3.0:
+        assert theirs.loglike([xi])[0] == pytest.approx(ours.loglike([xi])[0], abs=2e-3)
+    errors = [[*audited(each, [0.4, 3.0]).shared_errors.values()] for each in (ours, theirs)]
+    np.testing.assert_allclose(*errors, atol=2e-3)
+    assert "the size of d_GW" in audited(theirs, [1, 30]).unresolved[0]
+
+
+def test_the_mode_of_friction_spans_the_binaries_and_its_prior_is_in_range():
+    block = SpectralSirens().block
+    model = FrictionModes().for_data([block])
+    steps = np.linspace(-4, 4, 81)
+    universes = cosmology([model], at_fiducial(s_GW_1=model.sigma * steps))
+    weights = np.exp(block.log_likelihood(universes) - steps**2 / 2)
+    in_rim = np.max([*block.reach(universes).values()], axis=0) > RIM
+    assert np.average(in_rim, weights=weights) < SHARE_IN_RIM / 2
+    # One Fisher unit costs a mock a χ² of about 1, and goes on growing out to z = 1.
+    mock = block.with_data(block.simulate(FIDUCIAL, None)[0])
+    small = cosmology([model], at_fiducial(s_GW_1=0.1))
+    assert -2 * mock.log_likelihood(small) / 0.1**2 == pytest.approx(1, rel=0.2)
+    near, far = DistanceRatio(np.array([0.3, 1])).from_builtin(small)[0]
+    assert far / near == pytest.approx(np.log(2) / np.log(1.3), rel=0.1)
+
+
+def test_a_catalog_writes_the_binaries_into_the_basis():
+    data = {"gw": {"Sirens": None, "SpectralSirens": None}}
+    content = {"base": "compressed", "sectors": {"GW": ["friction_modes"]}, "datasets": data}
+    [model] = Catalog.read(content).elements[-1].models
+    assert model.sirens[1] == pytest.approx(gwtc3().as_bright, rel=2e-3)
+
+
+def test_the_check_of_the_masses_is_uniform_at_the_truth_and_fails_with_the_peak_moved(mock):
+    _, rows, found = mock
+    moved, tails = np.array(plain.TRUTH), []
+    moved[6] = 48
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        events = [Draws(*each) for each in plain.mock_events(150, 100, 1.0, rng)]
+        marginaliser = Marginaliser.of(Mergers(events, Draws(*rows[:, found])), FIDUCIAL)
+        sums = marginaliser.sums(marginaliser.space.origin)
+        tails.append(sums.mass_fit(np.array([plain.TRUTH, moved]), rng))
+    right, wrong = np.transpose(tails)
+    assert kstest(right, "uniform").pvalue > 0.01 > np.median(wrong)
+    real = SpectralSirens().block.components(FIDUCIAL, None)["masses"]
+    assert real.tail() == pytest.approx(gwtc3().mass_fit.mean(), abs=0.05)
 
 
 @pytest.mark.parametrize("layout", ["O3", "O4"])

@@ -11,6 +11,7 @@ from cobaya_sectors.arrays import Array, Params
 from cobaya_sectors.blocks.block import Block
 from cobaya_sectors.blocks.siren import Pooled, ReferenceSirens, SirenBlock, pooled
 from cobaya_sectors.blocks.siren_events import MAX_REDSHIFT
+from cobaya_sectors.blocks.spectral_siren import SpectralSirenBlock
 from cobaya_sectors.data.siren import gw170817
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.options import require_number
@@ -53,10 +54,11 @@ class FrictionModes(CosineModes, ModifiedPropagation):
 
     def for_data(self, blocks: Sequence[Block]) -> SectorModel:
         catalogs = [block.events for block in blocks if isinstance(block, SirenBlock)]
-        if self.sirens is not None or not catalogs:
+        spectral = [b.marginal.as_bright for b in blocks if isinstance(b, SpectralSirenBlock)]
+        if self.sirens is not None or not (catalogs or spectral):
             return self
         # Not the number that a default σ became under the other basis.
-        return replace(self, sirens=pooled(catalogs), sigma=self.entry()["sigma"])
+        return replace(self, sirens=pooled(catalogs, spectral), sigma=self.entry()["sigma"])
 
     def possible_parameters(self) -> set[str]:
         return {f"s_{self.sector}_{index + 1}" for index in range(MAX_COSINES)}
