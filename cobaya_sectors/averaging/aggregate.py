@@ -135,7 +135,7 @@ def summarise(
         shared[name] = loadings(evidences, "shared_errors")
         drawn[name] = loadings(evidences, "common_draws")
         within = with_shared(placed.within(name, errors, drawn[name]), shared[name], shared[name])
-        data = Dataset(name, priors, evidences, within, plan.limits)
+        data = Dataset(name, priors, evidences, within, plan.limits, plan.sectors)
         datasets.append(data)
         of_runs = dict.fromkeys(note for run in flat for note in run.notes)
         forecast = filter(None, [forecast_notice(flat[0].likelihoods)])

@@ -52,6 +52,7 @@ class Dataset:
     evidences: Sequence[Combined]
     covariance: Entries
     limits: Thresholds
+    sectors: Sequence[str]
 
     @cached_property
     def lnZ(self) -> Array:
@@ -92,7 +93,9 @@ class Dataset:
         for k in sorted({self.priors.pattern_index[i] for i in elements}):
             # An error of exactly the limit passes, however its last digit was rounded.
             if (error := self.pattern_lnZ_errors[k]) > self.limits.pattern_error + 1e-12:
-                about = f"{self.priors.patterns[k]} ({error:.2f})"
+                bits = zip(self.sectors, self.priors.patterns[k], strict=True)
+                changed = "+".join(sector for sector, bit in bits if bit == "1")
+                about = f"{changed or 'no change'} ({error:.2f})"
                 found.append(status.doubt(Doubt.PATTERN_ERROR, about))
         return status.merged(found)
 

@@ -1,5 +1,6 @@
 """What each command prints by default: the answer first, on one screen."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -9,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from cobaya_sectors.averaging.plan import Plan
-from cobaya_sectors.averaging.status import RESOLVED, UNRESOLVED
+from cobaya_sectors.averaging.status import IMPRECISE, RESOLVED, UNRESOLVED
 from cobaya_sectors.averaging.summary import DatasetResult, SectorResult, Summary, misfit_warning
 from cobaya_sectors.checks.calibration.saved import FAILED, Calibration, Rate
 from cobaya_sectors.checks.calibration.shipped import Standing
@@ -20,6 +21,7 @@ from cobaya_sectors.report.document import plain, titled
 from cobaya_sectors.report.screen import (
     BLANK,
     LINES,
+    MAX_NAME,
     WIDTH,
     Lines,
     Need,
@@ -34,7 +36,12 @@ from cobaya_sectors.report.screen import (
     wrapped,
 )
 
-_BORROWED, _DOUBTED = "*", "?"
+_BORROWED = "*"
+_DOUBTED = {RESOLVED: "", IMPRECISE: "?", UNRESOLVED: "??"}
+# So many models get their lines before the caveats get more than their first.
+_FIRST_MODELS = 3
+# A model's name is cut to no less, to make room for another data set.
+_LEAST_NAME = 12
 
 
 def print_answer(
@@ -61,7 +68,7 @@ def print_answer(
         prose(reading, Need.CAVEATS, 0, "dim"),
         prose([ranges], Need.ALWAYS, 1, "dim"),
         prose([borrowing and f"{_BORROWED} {borrowing}"], Need.CAVEATS, 1, "dim"),
-        prose(_numerics(summary), Need.CAVEATS, 1),
+        _numerics(summary),
         prose([standing.text] if standing else [], Need.CAVEATS, 1),
         prose(notes, Need.CAVEATS, 0),
         prose([wording.too_large_errors(diagnostics, summary)] if diagnostics else [], Need.SPARE),
@@ -148,15 +155,20 @@ def _verdicts(diagnostics: Diagnostics | None) -> Iterator[str]:
             yield f"With {titled(name)}, {verdict_sentence(each).partition(': ')[2]}"
 
 
-def _numerics(summary: Summary) -> list[str]:
-    results = [r for each in summary.datasets.values() for r in each.sectors.values()]
-    if all(result.status == RESOLVED for result in results):
-        return [wording.converged(summary)]
-    reasons = tables.remarks(summary.datasets, tables.reasons)
-    return [
-        f"{_DOUBTED} Not converged, or imprecise: {reasons[0]}.",
-        *(f"{r}." for r in reasons[1:3]),
-    ]
+def _numerics(summary: Summary) -> Versions:
+    statuses = {r.status for each in summary.datasets.values() for r in each.sectors.values()}
+    if statuses <= {RESOLVED}:
+        return prose([wording.converged(summary)], Need.CAVEATS, 1)
+    marks = (
+        f"{_DOUBTED[status]} {wording.NUMERICS[status]}"
+        for status in (UNRESOLVED, IMPRECISE)
+        if status in statuses
+    )
+    first, *others = (f"{line}." for line in tables.doubts(summary.datasets)[:3])
+    first = f"{', '.join(marks)}: {first}"
+    # The explanations in brackets are long, so they get only the lines that are left over.
+    terse = re.sub(r" \([A-Z].*?\.\)", "", first)
+    return prose([terse], Need.CAVEATS, 1) + prose([first, *others], Need.SPARE)[1:]
 
 
 @dataclass(frozen=True)
@@ -179,15 +191,13 @@ class _SectorTable:
             # A sector's only model has the sector's own ln B.
             for model, each in result.models.items() if len(result.models) > 1 else ():
                 factors.setdefault(model, []).append(each.lnB)
-        models, blocks = highest(factors), [names[:1]]
-        for name in names[1:]:
-            if max(map(cell_len, self._block([*blocks[-1], name], sectors, models))) <= WIDTH:
-                blocks[-1].append(name)
-            else:
-                blocks.append([name])
+        models = highest(factors)
+        # A decimal is given up if that lets more data sets stand side by side.
+        digits = min((2, 1), key=lambda n: len(self._abreast(names, sectors, models, n)))
+        blocks = self._abreast(names, sectors, models, digits)
 
         def lines(blocks_kept: int, sectors_kept: int, models_kept: int) -> Lines:
-            kept = sectors[:sectors_kept], models[:models_kept]
+            kept = sectors[:sectors_kept], models[:models_kept], digits
             text = [line for each in blocks[:blocks_kept] for line in self._block(each, *kept)]
             counts = {
                 "data sets": (sum(map(len, blocks[:blocks_kept])), len(summary.datasets)),
@@ -206,28 +216,46 @@ class _SectorTable:
         fitting = min(len(blocks), LINES // (len(sectors) + 2) + 1)
         found += [(Need.DETAIL, lines(k + 1, len(sectors), 0)) for k in range(1, fitting)]
         if fitting == len(blocks):
-            found += [(Need.DETAIL, lines(fitting, LINES, k + 1)) for k in range(len(models))]
+            for k in range(len(models)):
+                need = Need.SECTORS if k < _FIRST_MODELS and fitting == 1 else Need.DETAIL
+                found.append((need, lines(fitting, LINES, k + 1)))
         return found
 
+    def _abreast(
+        self, names: Sequence[str], sectors: Sequence[str], models: Sequence[str], digits: int
+    ) -> list[list[str]]:
+        blocks = [[names[0]]]
+        for name in names[1:]:
+            lines = self._block([*blocks[-1], name], sectors, models, digits)
+            if max(map(cell_len, lines)) <= WIDTH:
+                blocks[-1].append(name)
+            else:
+                blocks.append([name])
+        return blocks
+
     def _block(
-        self, names: Sequence[str], sectors: Sequence[str], models: Sequence[str]
+        self, names: Sequence[str], sectors: Sequence[str], models: Sequence[str], digits: int
     ) -> list[str]:
         datasets = [self.summary.datasets[name] for name in names]
-        labels, cells = [""], [[("P", "ln B", " ", self._range_title)] * len(names)]
+        labels, cells = [""], [[("P", "ln B", "", self._range_title)] * len(names)]
         for sector in (each for each in self.summary.sectors if each in sectors):
             labels.append(short(sector))
-            cells.append([_sector_cells(each, each.sectors[sector]) for each in datasets])
+            cells.append([_sector_cells(each, each.sectors[sector], digits) for each in datasets])
             for model in (each for each in models if each in datasets[0].sectors[sector].models):
-                labels.append(f" {short(model)}")
-                cells.append([_model_cells(each, sector, model) for each in datasets])
+                labels.append(f" {model}")
+                cells.append([_model_cells(each, sector, model, digits) for each in datasets])
         columns = [_joined(column) for column in zip(*cells, strict=True)]
-        rows = [["", *map(short, names)], *map(list, zip(labels, *columns, strict=True))]
+        titles = (f"{short(n)} {_shared_mark(self.summary.datasets[n])}".rstrip() for n in names)
+        rows = [["", *titles], *map(list, zip(labels, *columns, strict=True))]
         if self.diagnostics:
             verdicts = (self.diagnostics.datasets[name].verdict.name for name in names)
             rows.append(["verdict", *map(short, verdicts)])
         widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
         # A model has no P, so its name may run on over the first of those columns.
         blank = cell_len(columns[0][0].partition("P")[0]) + 3
+        room = WIDTH - sum(width + 2 for width in widths[1:]) + blank - 1
+        for row in (row for row in rows if row[0].startswith(" ")):
+            row[0] = f" {short(row[0][1:], min(max(room, _LEAST_NAME), MAX_NAME))}"
         widths[0] = max(cell_len(row[0]) - blank * row[0].startswith(" ") for row in rows)
         lines = []
         for label, *rest in rows:
@@ -246,33 +274,40 @@ class _SectorTable:
 _Cells: TypeAlias = tuple[str, str, str, str]
 
 
-def _sector_cells(dataset: DatasetResult, result: SectorResult) -> _Cells:
+def _sector_cells(dataset: DatasetResult, result: SectorResult, digits: int) -> _Cells:
     borrows = not set(dataset.borrowed_modes).isdisjoint(result.models)
-    lnB = "fixed" if result.lnB is None else f"{result.lnB:+z.2f}"
+    lnB = "fixed" if result.lnB is None else f"{result.lnB:+z.{digits}f}"
     ends = f"[{result.range.low:z.1f},{result.range.high:z.1f}]" if result.range else ""
     chance = {"100%": ">99%", "0%": "<1%"}.get(told := f"{result.P:.0%}", told)
     return (
         chance,
         lnB,
-        _marks(result.status, borrows),
+        _marks(dataset, result.status, borrows),
         wording.UNTESTED if result.untested else ends,
     )
 
 
-def _model_cells(dataset: DatasetResult, sector: str, model: str) -> _Cells:
+def _model_cells(dataset: DatasetResult, sector: str, model: str, digits: int) -> _Cells:
     if (result := dataset.sectors[sector].models.get(model)) is None:
         return "", "", "", ""
-    return "", f"{result.lnB:+z.2f}", _marks(result.status, model in dataset.borrowed_modes), ""
+    marks = _marks(dataset, result.status, model in dataset.borrowed_modes)
+    return "", f"{result.lnB:+z.{digits}f}", marks, ""
 
 
-def _marks(status: str, borrows: bool) -> str:
-    return _DOUBTED * {RESOLVED: 0, UNRESOLVED: 2}.get(status, 1) + _BORROWED * borrows
+def _shared_mark(dataset: DatasetResult) -> str:
+    """Return the mark that every sector has, which stands once beside the data set's name."""
+    return min((_DOUBTED[each.status] for each in dataset.sectors.values()), key=len)
+
+
+def _marks(dataset: DatasetResult, status: str, borrows: bool) -> str:
+    own = _DOUBTED[status] if len(_DOUBTED[status]) > len(_shared_mark(dataset)) else ""
+    return own + (_BORROWED if borrows else "")
 
 
 def _joined(column: Sequence[_Cells]) -> list[str]:
     sizes = [max(map(len, each)) for each in zip(*column, strict=True)]
     return [
-        f"{chance:>{sizes[0]}} {lnB:>{sizes[1]}}{marks:{sizes[2]}}{ends}"
+        f"{chance:>{sizes[0]}} {lnB:>{sizes[1]}}{marks:{sizes[2] + 1}}{ends}"
         for chance, lnB, marks, ends in column
     ]
 

@@ -23,6 +23,8 @@ _MAX_EMBEDDED = 1_000_000
 _PIXELS_PER_INCH, _LEAST_PIXELS_PER_INCH = 130, 88
 # In characters: the width of A4 or Letter, and that beyond which a cell or a row's key wraps.
 _PAPER, _LONG, _LONG_KEY = 116, 28, 44
+# On paper, words wrap in a column this narrow, and a folded table gets at most so many rows.
+_WRAPPED, _FOLDED_ROWS = 12, 20
 # No line may break inside a formula.
 _FORMULA = re.compile("ln B = | = ")
 _MOODS = {True: "good", False: "bad", None: "so-so"}
@@ -121,6 +123,9 @@ class _Writer:
             box.set("class", "table on-screen")
             copy = _add(parent, "figure", style="table on-paper")
             _add(copy, "figcaption").extend(caption[:2])
+            if table.folded and len(table.rows) > _FOLDED_ROWS:
+                _add(copy, "p", f"Not printed: see {FOLDER}/{table.name}.csv.", "aside")
+                return
             for columns in blocks:
                 _grid(_add(copy, "div", style="scroll"), table, columns)
 
@@ -156,8 +161,13 @@ def _cards(parent: Element, cards: parts.Cards) -> None:
 
 def _blocks_on_paper(table: parts.Table) -> list[list[int]]:
     """Share the columns evenly among as few blocks as fit. Titles and long cells wrap there."""
-    words = (max(map(len, column.title.split()), default=0) for column in table.columns)
-    widths = [min(max(word, table.width(k)), _LONG) for k, word in enumerate(words)]
+    widths = []
+    for k, column in enumerate(table.columns):
+        texts = [row[k] for row in table.rows if isinstance(row[k], str)]
+        wraps = k >= table.keys and texts and not table.is_numeric(k)
+        words = " ".join([column.title, *map(str, texts if wraps else ())]).split()
+        least = min(table.width(k), _WRAPPED) if wraps else table.width(k)
+        widths.append(min(max([least, *map(len, words)]), _LONG))
     # The groups have rows of their own.
     widths[0] *= not table.has_groups
     splits = (list(table.side_by_side(widths, most)) for most in range(_PAPER // 2, _PAPER + 1, 2))

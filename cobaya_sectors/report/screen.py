@@ -20,7 +20,7 @@ from cobaya_sectors.report.document import one_line, titled
 
 LINES, WIDTH = 30, 80
 # A longer name of a data set, sector or model loses its middle.
-_MAX_NAME = 20
+MAX_NAME = 20
 # No paragraph may crowd out the table.
 _MAX_PARAGRAPH = 6
 
@@ -82,7 +82,10 @@ def wrapped(text: str, most: int, style: str = "", width: int = WIDTH, indent: i
         else:
             lines.append(" " * indent * bool(lines) + word)
     if len(lines) > most > 0:
-        lines[most - 1] += f" {lines[most]}"
+        last = lines[most - 1]
+        while " " in last.strip() and cell_len(last) > width - 4:
+            last = last.rpartition(" ")[0]
+        lines[most - 1] = f"{last} ..."
     return [clipped(line.replace("\xa0", " "), style, width) for line in lines[:most]]
 
 
@@ -94,7 +97,7 @@ def clipped(line: str, style: str = "", width: int = WIDTH) -> Text:
     return text
 
 
-def short(name: str, most: int = _MAX_NAME) -> str:
+def short(name: str, most: int = MAX_NAME) -> str:
     name = one_line(titled(name))
     return name if len(name) <= most else f"{name[: most // 2 - 1]}..{name[1 - most // 2 :]}"
 

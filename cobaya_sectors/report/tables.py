@@ -4,11 +4,13 @@ Each table is built here once, with the page's caption. The terminal asks for fe
 columns out. Nothing here may import matplotlib, which a run without a report does not load.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby, islice
 from typing import TypeVar
 
-from cobaya_sectors.averaging.status import IMPRECISE, RESOLVED, UNRESOLVED, listing
+from cobaya_sectors.averaging.status import IMPRECISE, RESOLVED, UNRESOLVED, Doubt, listing
 from cobaya_sectors.averaging.summary import (
     DatasetResult,
     ModelResult,
@@ -39,6 +41,8 @@ V = TypeVar("V")
 
 # More data sets than this cannot be told apart side by side.
 MAX_DATASETS = 12
+# Within a reason's brackets, the sentences after the first give advice.
+_ADVICE = re.compile(r"(?<=\.) (?:ln Z|[A-Z]).*?\.(?=\)| ln Z| [A-Z])")
 
 DATASET = Column("dataset", "Data set")
 SECTOR = Column("sector", "Sector")
@@ -153,14 +157,15 @@ def patterns(
 
 
 def swaps(summary: Summary, most: int = MAX_ROWS) -> Table:
-    rows: list[list[Cell]] = []
-    for swap in summary.swaps:
-        label = swap.label
-        ends = ["" if swap.stable else _moving_most(summary, swap, sign) for sign in (-1, 1)]
-        rise = Number(swap.delta_P[label], swap.delta_P_err[label], ".4f", True) if label else None
-        towards = "stable" if swap.stable else " or ".join(rising(swap)) or "no sector"
-        tv = Number(swap.tv, swap.tv_err, ".4f")
-        rows.append([swap.from_, swap.to, tv, towards, rise, *ends, status(swap.status)])
+    def rows(pattern: Callable[[str], str]) -> Iterator[list[Cell]]:
+        for swap in summary.swaps:
+            label = swap.label
+            ends = ["" if swap.stable else _moving_most(swap, sign, pattern) for sign in (-1, 1)]
+            rise = label and Number(swap.delta_P[label], swap.delta_P_err[label], ".4f", True)
+            towards = "stable" if swap.stable else " or ".join(rising(swap)) or "no sector"
+            tv = Number(swap.tv, swap.tv_err, ".4f")
+            yield [swap.from_, swap.to, tv, towards, rise, *ends, status(swap.status)]
+
     titles = ours(tv="TV", towards="Towards", delta_P="ΔP", lost="Loses most", gained="Gains most")
     table = Table(
         "swaps",
@@ -168,12 +173,13 @@ def swaps(summary: Summary, most: int = MAX_ROWS) -> Table:
         f"patterns, and a swap is stable if TV ≤ {summary.limits.stable_tv:g}. Otherwise it goes "
         "towards the sector whose P rises most. “Or” marks a tie within errors.",
         [*SWAP, *titles, STATUS],
-        rows,
+        list(rows(lambda bits: changed(summary.sectors, bits, " + "))),
         keys=2,
         grouped=False,
         chosen=largest(dict(enumerate(summary.swaps)), lambda swap: swap.tv, most),
     )
-    return without_good_status(table)
+    # Readers get the patterns in words, and CSV keeps their bits.
+    return without_good_status(replace(table, data=replace(table, rows=list(rows(str)))))
 
 
 def rising(swap: Swap) -> list[str]:
@@ -182,9 +188,9 @@ def rising(swap: Swap) -> list[str]:
     return wording.leaders(rises) if swap.label else []
 
 
-def _moving_most(summary: Summary, swap: Swap, sign: int) -> Code:
+def _moving_most(swap: Swap, sign: int, pattern: Callable[[str], str]) -> str:
     moves = {bits: (sign * delta, swap.delta_err[bits]) for bits, delta in swap.delta.items()}
-    return Code(wording.either(wording.leaders(moves)))
+    return wording.either([pattern(bits) for bits in wording.leaders(moves)])
 
 
 def conditions(by_name: Mapping[str, Mapping[str, Sequence[Condition]]]) -> Table:
@@ -209,8 +215,26 @@ def conditions(by_name: Mapping[str, Mapping[str, Sequence[Condition]]]) -> Tabl
     )
 
 
-def reasons(dataset: DatasetResult) -> list[str]:
-    """Say why a data set's results, and its Bayes factors, are not resolved."""
+def doubts(
+    datasets: Mapping[str, DatasetResult], titled: Callable[[str], str] = titled
+) -> list[str]:
+    """Say why results are not resolved: the gravest reasons first, and each advice once."""
+    kinds = [kind.value.partition("{")[0] for kind in Doubt]
+    said: set[str] = set()
+
+    def gravity(line: str) -> int:
+        return next((k for k, kind in enumerate(kinds) if kind in line), len(kinds))
+
+    def once(advice: re.Match[str]) -> str:
+        new = advice[0] not in said
+        said.add(advice[0])
+        return advice[0] if new else ""
+
+    lines = sorted(remarks(datasets, _reasons, titled), key=gravity)
+    return [_ADVICE.sub(once, line) for line in lines]
+
+
+def _reasons(dataset: DatasetResult) -> list[str]:
     lines = list(dataset.reasons)
     for sector in dataset.sectors.values():
         lines += sector.reasons
@@ -244,10 +268,10 @@ def by_pattern(datasets: Mapping[str, DatasetResult]) -> dict[str, list[PatternR
     return dict(sorted(results.items(), key=lambda item: -sum(each.p for each in item[1])))
 
 
-def changed(sector_names: Sequence[str], bits: str) -> str:
+def changed(sector_names: Sequence[str], bits: str, joint: str = ", ") -> str:
     """Name the sectors that a pattern has on."""
     on = (sector for sector, bit in zip(sector_names, bits, strict=True) if bit == "1")
-    return ", ".join(on) or "nothing"
+    return joint.join(on) or "nothing"
 
 
 def first_few(datasets: Mapping[str, V]) -> dict[str, V]:

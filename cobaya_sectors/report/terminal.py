@@ -94,9 +94,8 @@ def _summary(summary: Summary) -> Iterator[RenderableType]:
     if summary.swaps:
         table = tables.swaps(summary, _MAX_ROWS).without("delta_P_err", "lost", "gained")
         yield _table("Swaps: total variation (TV) of the pattern posterior", table)
-    yield from _bullets(
-        "Why evidences did not converge, or are imprecise", remarks(datasets, tables.reasons, str)
-    )
+    doubts = tables.doubts(datasets, str)
+    yield from _bullets("Why evidences did not converge, or are imprecise", doubts)
     yield from _bullets("Notes", summary.notes + remarks(datasets, lambda each: each.notes, str))
 
 

@@ -6,7 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from cobaya_sectors.averaging.status import IMPRECISE, RESOLVED, UNRESOLVED, Thresholds, listing
+from cobaya_sectors.averaging.status import (
+    IMPRECISE,
+    NAMES_SHOWN,
+    RESOLVED,
+    UNRESOLVED,
+    Thresholds,
+    listing,
+)
 from cobaya_sectors.averaging.summary import (
     PHRASES,
     DatasetResult,
@@ -28,7 +35,7 @@ _Findings: TypeAlias = tuple[tuple[str, str], ...]
 NUMERICS = {RESOLVED: "converged", IMPRECISE: "imprecise", UNRESOLVED: "not converged"}
 UNTESTED = "untested"
 # One sentence can carry so many data sets, and the answer so many findings.
-_MAX_NAMED, _MAX_FINDINGS = 3, 4
+_MAX_NAMED, _MAX_FINDINGS = 3, 3
 _WEAK = PHRASES["weak"]
 # A catalog can free these in every element, and its baseline is then more than ΛCDM.
 _EXTENSIONS = ("mnu", "nnu", "Alens", "YHe", "nrun", "r")
@@ -90,8 +97,9 @@ def answer(summary: Summary) -> Iterator[str]:
     datasets, limits = summary.datasets, summary.limits
     settled = {name: each for name, each in datasets.items() if each.status != UNRESOLVED}
     if len(settled) < len(datasets):
-        open_ones = listing([titled(name) for name in datasets if name not in settled])
-        yield f"An evidence did not converge, so there is no conclusion for {open_ones}."
+        open_ones = [name for name in datasets if name not in settled]
+        which = f" for {listing(list(map(titled, open_ones)))}" if settled else ""
+        yield f"{unconverged([datasets[n] for n in open_ones])}, so there is no conclusion{which}."
     if not any(r.lnB is not None for each in settled.values() for r in each.sectors.values()):
         yield from ["The prior fixes every sector, so none is tested."] if settled else []
         return
@@ -123,6 +131,17 @@ def answer(summary: Summary) -> Iterator[str]:
         yield f"These data cannot test {in_words([spelled(summary, each) for each in untested])}."
     if any(r.status != RESOLVED for each in settled.values() for r in each.sectors.values()):
         yield "These numbers are imprecise."
+
+
+def unconverged(datasets: Sequence[DatasetResult]) -> str:
+    """Name the elements that leave these data sets without a conclusion."""
+    elements = (each for dataset in datasets for each in dataset.elements.items())
+    names = list(dict.fromkeys(name for name, each in elements if each.status == UNRESOLVED))
+    return f"The evidence{'s' if names[1:] else ''} of {some_of(names)} did not converge"
+
+
+def some_of(names: Sequence[str]) -> str:
+    return in_words(names) if len(names) <= NAMES_SHOWN else listing(names)
 
 
 def outstanding(summary: Summary) -> dict[str, str]:
@@ -162,20 +181,17 @@ def bayes_factors(results: Sequence[SectorResult]) -> str:
 
 
 def _by_sector(summary: Summary, groups: Mapping[_Findings, list[str]]) -> Iterator[str]:
-    """Say which data sets give each sector more than weak support, if answers are too many."""
-    found: dict[str, list[str]] = defaultdict(list)
+    """Say which data sets support each sector, if the findings are too many to give with ln B."""
+    supported: dict[str, list[str]] = defaultdict(list)
+    weak: dict[str, list[str]] = defaultdict(list)
     for findings, names in groups.items():
         for sector, word in findings:
-            found[sector] += names if word != _WEAK else []
-    supported = [
-        f"{spelled(summary, sector)} with {_which(summary, names)}"
-        for sector, names in sorted(found.items(), key=lambda item: -len(item[1]))
-        if names
-    ]
-    if supported:
-        yield f"There is support for changing {'; '.join(supported)}."
-    if weak := [spelled(summary, sector) for sector, names in found.items() if not names]:
-        yield f"Support is at most weak for {in_words(weak)}."
+            (weak if word == _WEAK else supported)[sector] += names
+    only_weak = {sector: names for sector, names in weak.items() if sector not in supported}
+    for word, found in ("support", supported), (_WEAK, only_weak):
+        ranked = sorted(found, key=lambda sector: -len(found[sector]))
+        if told := [f"{spelled(summary, s)} with {_which(summary, found[s])}" for s in ranked]:
+            yield f"There is {word} for changing {'; '.join(told)}."
 
 
 def _which(summary: Summary, names: Sequence[str]) -> str:
@@ -241,7 +257,7 @@ def too_large_errors(diagnostics: Diagnostics, summary: Summary) -> str:
         if not forecast_notice(summary.datasets[name].likelihoods)
         for check in each.verdict.errors_too_large
     )
-    told = f"The errors of {listing([*blocks])} look too large (predictive p > {TOO_GOOD:g})."
+    told = f"The errors of {some_of([*blocks])} look too large (predictive p > {TOO_GOOD:g})."
     return told * bool(blocks)
 
 

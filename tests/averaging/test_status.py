@@ -81,7 +81,7 @@ def test_resolved():
             records(seeds=[1, 2]),
             "fewer than 3 seeds: baseline, w_modes, ruler, w_modes+ruler and 8",
         ),
-        (records(error=0.2), "σ(ln Z) of a pattern is above 0.1: 000 (0.12)"),
+        (records(error=0.2), "σ(ln Z) of a pattern is above 0.1: no change (0.12)"),
         (
             records() + records({"ruler": 889}, seeds=[4]),
             "seeds disagree beyond their errors: ruler",

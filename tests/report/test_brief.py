@@ -1,5 +1,6 @@
 """The default screen of each command has at most 30 lines of 80 columns, and keeps the answer."""
 
+import re
 from io import StringIO
 from itertools import combinations
 from pathlib import Path
@@ -16,7 +17,7 @@ from cobaya_sectors.checks.calibration.saved import Rate
 from cobaya_sectors.checks.calibration.shipped import standing
 from cobaya_sectors.checks.results import RobustnessRow, Shift
 from cobaya_sectors.cli import main
-from cobaya_sectors.report import brief
+from cobaya_sectors.report import brief, tables
 from cobaya_sectors.report.document import Cards, Paragraph
 from cobaya_sectors.report.saved import Saved
 from cobaya_sectors.report.write import sections_of
@@ -93,6 +94,26 @@ def test_eight_sectors_on_three_data_sets_are_all_shown():
     assert list(rows) == EIGHT and "untested" in rows["GW"]
     for sector, row in rows.items():
         assert all(f"{each.sectors[sector].lnB:+z.2f}" in row for each in summary.datasets.values())
+
+
+def test_a_large_catalog_in_doubt_shows_every_data_set_some_models_and_each_advice_once():
+    names = ["pantheon_plus", "union3", "des_dovekie"]
+    summary = catalog_of(EIGHT[:6], names, np.random.default_rng(3), spread=1.0)
+    advice = "ln Z is a guess. Add data."
+    for k, dataset in enumerate(summary.datasets.values()):
+        cut = f"part of a posterior cannot be computed: model_0a (It ends in x{k}. {advice})"
+        dataset.update(status="unresolved", reasons=["fewer than 3 seeds: baseline", cut])
+        dataset.elements["model_0a"]["status"] = "unresolved"
+        for result in dataset.sectors.values():
+            result.update(status="unresolved", reasons=[])
+    lines = screen(brief.print_answer, summary, None, standing(None), SAVED)
+    assert "Pantheon+ ?? Union3 ?? DES-Dovekie ??" in words(lines)
+    assert "The evidence of model_0a did not converge" in words(lines)
+    assert sum(line.startswith(" model_") for line in lines) >= 3
+    assert not re.search(r"[?*]\[", words(lines))
+    *grave, slight = tables.doubts(summary.datasets)
+    assert [advice in line for line in grave] == [True, False, False]
+    assert grave[2].endswith("(It ends in x2.)") and slight.startswith("fewer than")
 
 
 def test_a_run_names_its_data_and_baseline_and_verbose_adds_the_rest(folder, capsys):

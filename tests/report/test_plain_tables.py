@@ -38,7 +38,11 @@ FIVE = {"E": 3.0, "rd": -0.4, "SN": 1.2, "pert": -2.0, "GW": 0.02}
             {"datasets": "abcdefgh"},
             "(E) with every data set; supernova calibration (SN) with f",
         ),
-        (FIVE, {"datasets": "abcdefgh"}, "at most weak for GW propagation (GW) and sound horizon"),
+        (
+            FIVE,
+            {"datasets": "abcdefgh"},
+            "weak support for changing GW propagation (GW) with 4 of 8 data sets; sound horizon",
+        ),
         ({"E": 1.1}, {}, "none reaches ln B = 2.5. There is weak support for changing late"),
         ({"E": 0.9}, {}, "There is not even weak support for changing a sector."),
         ({"E": 6}, {"seeds": 1}, "These numbers are imprecise."),

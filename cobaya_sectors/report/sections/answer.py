@@ -23,7 +23,7 @@ from cobaya_sectors.report.document import (
 )
 from cobaya_sectors.report.figures.probabilities import bayes_factors
 from cobaya_sectors.report.saved import Saved
-from cobaya_sectors.report.tables import largest, reasons, remarks, status
+from cobaya_sectors.report.tables import largest, status
 
 # The main figure then fits a screen.
 _MAX_ROWS = 20
@@ -46,7 +46,7 @@ def answer_section(saved: Saved) -> Iterator[Part]:
     yield from (Paragraph(text, "warning") for text in _warnings(saved))
     yield main_figure(saved)
     yield Cards({name: _card(saved, name) for name in saved.shown})
-    doubts = remarks(saved.datasets, reasons)
+    doubts = [wording.quoted(line) for line in tables.doubts(saved.datasets)]
     yield Bullets("Why evidences did not converge, or are imprecise", doubts)
     yield Bullets("How far the answer holds", [with_minus(each) for each in _checks(saved) if each])
 
@@ -119,8 +119,9 @@ def _card(saved: Saved, name: str) -> tuple[list[Flag], list[str]]:
         lines.append(told if told.startswith(tuple(saved.sectors)) else told[0].upper() + told[1:])
         if verdict.lnB_any is not None:
             lines.append(f"All changes together have ln B = {verdict.lnB_any:z.2f} against none.")
-    if dataset.status != UNRESOLVED:
-        lines += [*_favoured(saved, dataset), _likeliest(saved, dataset)]
+    if dataset.status == UNRESOLVED:
+        return flags, [f"{wording.unconverged([dataset])}."]
+    lines += [*_favoured(saved, dataset), _likeliest(saved, dataset)]
     return flags, list(map(with_minus, lines))
 
 

@@ -31,7 +31,7 @@ from cobaya_sectors.report.saved import Saved, mixture, root_of
 from cobaya_sectors.report.tables import batches, largest, named, ours
 
 # The likeliest elements of one model that are shown, and those of several.
-_MOST_SINGLE, _MOST_COMBINED = 15, 3
+_MOST_SINGLE, _MOST_COMBINED = 20, 3
 # The contours of more elements would hide each other.
 _MOST_OVERLAID = corner.MAX_FILLED
 # A corner plot of more parameters is unreadable at a page's width.
@@ -67,7 +67,7 @@ def _elements(saved: Saved) -> Iterator[Part]:
         yield replace(constraints.comparison(summary, pairs), data=numbers)
     if not all((fit := summary.datasets[d].elements[e].fit) and fit.chi2 for d, e in pairs):
         yield Paragraph(
-            "`cobaya-sectors table` adds the best fits and derived parameters.", "aside"
+            "“cobaya-sectors table” adds the best fits and derived parameters.", "aside"
         )
     yield replace(constraints.fits(summary, pairs), data=constraints.fits(summary, everything))
     yield from _contours(saved, samples)
@@ -115,7 +115,7 @@ def _contours(saved: Saved, samples: Mapping[Names, Pooled]) -> Iterator[Plot]:
             yield Plot(stem("contours", element), caption, draw)
         elif own:
             yield Plot(stem("contours", element), caption, partial(corner.corner, mixtures, own))
-    for panels in batches(beside_h0, 6):
+    for panels in batches(beside_h0, 9):
         caption = f"Each model's own parameter against H_0. {levels}"
         yield Plot("contours", caption, partial(corner.in_panels, list(panels.values())))
 

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from cobaya_sectors.checks.results import TOO_GOOD, DatasetDiagnostics
 from cobaya_sectors.report import tables, wording
 from cobaya_sectors.report.document import (
@@ -23,6 +25,7 @@ from cobaya_sectors.report.document import (
     Prose,
     Table,
     stem,
+    titled,
 )
 from cobaya_sectors.report.figures.curves import LINEAR_MAGNITUDES, Panel, hubble_diagrams, overlaid
 from cobaya_sectors.report.saved import Saved
@@ -47,6 +50,8 @@ _SYMBOLS = (
 _PART = ours(block="Block", component="Component")
 # Each is a row of Hubble diagrams, and a page holds three.
 _MAX_MODELS = 3
+# Residuals that agree to this share of their errors would only hide each other.
+_ALIKE = 0.2
 _ABOUT = "Data minus the baseline's best fit to each data set"
 
 
@@ -98,11 +103,12 @@ def _predictive(saved: Saved) -> Table:
             good = Flag("errors too large", None) if averaged > TOO_GOOD else None
             told = good or tables.outcome(averaged >= limit)
             rows.append([name, *_split(saved, name, check), told, *numbers])
-    columns = [OUTCOME, Column("p", "Averaged"), *named(patterns, "p_")]
+    columns = [OUTCOME, Column("p", "Averaged")]
+    columns += [Column(f"p_{b}", tables.changed(saved.sectors, b, " + ")) for b in patterns]
     table = Table(
         "predictive",
         "Predictive p-values: how often data like these would fit worse, averaged over all "
-        "elements and for the likeliest patterns. Bold marks a p below "
+        "elements and for the likeliest patterns, named by what they change. Bold marks a p below "
         f"{limit:g}, which is a poor fit, or above {TOO_GOOD:g}, which says that the errors are "
         f"too large. {_SYMBOLS}",
         [DATASET, *_PART, *columns],
@@ -150,8 +156,22 @@ def _blocks(saved: Saved) -> Iterator[Plot]:
                 title = each.get("title", "Residuals")
                 captions[block] = f"{title[:1].upper()}{title[1:]}, from {source}. {_ABOUT}."
     for block, found in series.items():
+        (name, first), *others = found.items()
+        if others and all(_alike(first, panels) for _, panels in others):
+            found = {name: first}
+            captions[block] += (
+                f" Drawn for {titled(name)}; the others differ by under {_ALIKE:g} of an error bar."
+            )
         caption = captions[block] + " Points are offset for clarity." * (len(found) > 1)
         yield Plot(stem("residuals", block), caption, partial(overlaid, found))
+
+
+def _alike(panels: Sequence[Panel], others: Sequence[Panel]) -> bool:
+    return [each["x"] for each in panels] == [each["x"] for each in others] and all(
+        np.allclose(one["residual"], other["residual"], 0, _ALIKE * np.array(one["error"]))
+        and np.allclose(one["error"], other["error"], _ALIKE, 0)
+        for one, other in zip(panels, others, strict=True)
+    )
 
 
 def _bao_panels(residuals: Panel) -> Iterator[Panel]:

@@ -26,6 +26,8 @@ from cobaya_sectors.report.tables import CHANGED, DATASET, PATTERN, ours, remark
 
 # The figures have room for all the pairs of six sectors, and all the patterns of five.
 _MAX_PAIRS, _MAX_PATTERNS = 15, 32
+# Three sectors on three data sets have fewer.
+_MAX_CONDITIONS = 48
 
 
 def sectors_section(saved: Saved) -> Iterator[Part]:
@@ -36,9 +38,25 @@ def sectors_section(saved: Saved) -> Iterator[Part]:
         verdicts = {name: d.verdict.conditions for name, d in saved.diagnostics.datasets.items()}
         table = tables.conditions(verdicts)
         yield Heading("The conditions of the verdict")
-        yield replace(table, folded=len(table.rows) > 48)
+        if len(table.rows) > _MAX_CONDITIONS:
+            table = _of_favoured(table, saved)
+        yield replace(table, folded=len(table.printed().rows) > _MAX_CONDITIONS)
     if len(saved.sectors) > 1:
         yield from (Heading("Sectors that are on together"), *_pairs(saved))
+
+
+def _of_favoured(conditions: Table, saved: Saved) -> Table:
+    """Show only the sectors that have some support, since no other can explain the data."""
+    favoured = [
+        [name, sector]
+        for name, dataset in saved.datasets.items()
+        for sector, result in dataset.sectors.items()
+        if (result.lnB or 0) >= saved.thresholds.weak
+    ]
+    if not (rows := [k for k, row in enumerate(conditions.rows) if row[:2] in favoured]):
+        return conditions
+    caption = f"{conditions.caption} Shown are the sectors with at least weak support."
+    return replace(conditions, caption=caption, chosen=rows)
 
 
 def _ranges(saved: Saved) -> Table:

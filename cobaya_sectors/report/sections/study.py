@@ -32,13 +32,20 @@ _TERMS = (
 
 def study_section(saved: Saved) -> Iterator[Part]:
     baseline = wording.baseline(saved.summary)
+    most = max(bits.count("1") for bits in next(iter(saved.datasets.values())).patterns)
+    limit = f" and at most {most} at a time" if most < len(saved.sectors) else ""
     yield Paragraph(
-        f"Every combination of the models below, at most one for each sector, is compared with "
-        f"{baseline}, in which all sectors are off. Each data set is analysed on its own. "
+        f"Every combination of the models below, at most one for each sector{limit}, is compared "
+        f"with {baseline}, in which all sectors are off. Each data set is analysed on its own. "
         "Provenance has the priors of all parameters."
         if saved.plan
         else f"Each element is compared with {baseline}, in which all sectors are off."
     )
+    if limit:
+        yield Paragraph(
+            "Since not all sectors can be on together, they compete: one that the data do not "
+            "touch gets a negative ln B where others are wanted."
+        )
     yield from (_data(saved), _models(saved), Bullets("The words of this report", _TERMS))
 
 
