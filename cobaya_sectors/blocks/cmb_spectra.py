@@ -28,6 +28,7 @@ from cobaya_sectors.physics.cmb.anomalies import (
     ADDED,
     DEPTHS,
     PLACES,
+    RESCATTERED,
     STRAIGHT,
     anomaly_fit,
     furthest_outside,
@@ -234,7 +235,9 @@ class TabulatedMultipoles(Part):
         return residuals.ravel(), slopes.ravel(), residuals.shape[1] * np.arange(self.size)
 
     def changed(self, sums: Array, predictions: Predictions) -> Array:
-        depths = predictions.observe(DEPTHS)
+        depths, ratio = predictions.observe(DEPTHS), predictions.observe(RESCATTERED)
+        if ratio.shape[1]:
+            sums = sums * ratio
         return sums * anomaly_fit().low_ee_ratio(*depths.T) if depths.shape[1] else sums
 
     def model(self, sums: Array, predictions: Predictions, smooth: bool) -> Array:
@@ -303,9 +306,10 @@ class SpectraBlock(GaussianBlock, Emulated):
             sum(part.size for part in parts),
             sum(part.chi2_floor for part in parts),
         )
+        shared = STRAIGHT, PLACES, ADDED, DEPTHS, RESCATTERED
         self.needs = Needs(
             parameters=(gain, *(name for part in parts for name in part.parameters)),
-            observables=(*(part.sums for part in parts), STRAIGHT, PLACES, ADDED, DEPTHS),
+            observables=(*(part.sums for part in parts), *shared),
         )
 
     @property

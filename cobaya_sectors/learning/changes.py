@@ -19,6 +19,7 @@ from cobaya_sectors.learning.calls import (
 )
 from cobaya_sectors.physics import learned as layout
 from cobaya_sectors.physics.cmb import emulator
+from cobaya_sectors.physics.cmb.spectra import Spectra
 from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.densities import HUBBLE_LENGTH
 from cobaya_sectors.physics.growth import total_rms
@@ -123,9 +124,19 @@ class Comparison:
         basis, noise, inverse = projection(self._blank.lmax)
         amplitudes = emulator.component_amplitudes(universe)
         added = spectra / noise - amplitudes @ basis[: amplitudes.shape[1]]
+        if universe.gravity is not None:
+            added -= _change_by_gravity(universe, self._blank.lmax) / noise
         added /= emulator.amplitude(universe)[:, None]
         outputs = np.hstack([added @ inverse, np.log(others / ours)])
         return [outputs, universe.once(emulator.coordinates).T, added - added @ inverse @ basis]
+
+
+def _change_by_gravity(universe: Cosmology, lmax: int) -> Array:
+    """Return what the builtin engine adds for μ and Σ by itself, laid out as a call's spectra."""
+    nodes, whole = emulator.fitted_emulator().nodes, Spectra(frozenset(emulator.SPECTRA), lmax)
+    changed, plain = whole.of(universe), whole.of(universe.without_gravity)
+    ell = nodes[nodes <= lmax].astype(int)
+    return np.hstack([(changed[name] - plain[name])[:, ell] for name in emulator.SPECTRA])
 
 
 @cache

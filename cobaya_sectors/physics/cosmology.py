@@ -5,6 +5,7 @@ matrix product. No finite parameter gives NaN, except at a point that is rejecte
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import cached_property, partial, reduce
 from operator import add, attrgetter
 from typing import Any, TypeVar
@@ -200,6 +201,16 @@ class Cosmology:
     @cached_property
     def gravity(self) -> ModifiedGravity | None:
         return self.change(ModifiedGravity)  # type: ignore[type-abstract]
+
+    @property
+    def without_gravity(self) -> "Cosmology":
+        """The same backgrounds under general relativity."""
+        return self if self.gravity is None else self.once(Cosmology._in_relativity)
+
+    def _in_relativity(self) -> "Cosmology":
+        twin = copy(self)
+        twin.gravity, twin._results, twin._horizon = None, {}, self.sound_horizon
+        return twin
 
     def mu_and_sigma(self, z: Array) -> Array:
         """Returns μ and Σ of the model of `gravity`, of shape (2, points, len(z))."""

@@ -6,7 +6,7 @@ al. 2010 (arXiv:1003.0001).
 """
 
 from abc import ABC, abstractmethod
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from cobaya_sectors.arrays import Array, Params
 
@@ -22,6 +22,9 @@ class Background(Protocol):
 
 class ModifiedGravity(ABC):
     """A model of μ and Σ. Both must tend to 1 by z = 200, where growth starts."""
+
+    # Whether μ and Σ are known to need no finer grid than general relativity does.
+    smooth: ClassVar[bool] = False
 
     @abstractmethod
     def mu_and_sigma(self, z: Array, cosmology: Background) -> tuple[Array, Array]:

@@ -57,9 +57,9 @@ class Validity:
 
 
 EMULATED = Validity(
-    GEOMETRIC | Effect.RADIATION,
+    GEOMETRIC | Effect.RADIATION | Effect.GRAVITY,
     "takes the builtin engine's emulated spectra",
-    "Use an engine that computes the model or, for growth and lensing, CompressedCMB.",
+    "Use an engine that computes the model, or CompressedCMB.",
 )
 FITTED = Validity(
     GEOMETRIC | Effect.GRAVITY,
@@ -221,7 +221,7 @@ def _sectors_seen(likelihood: Any, builtin: bool) -> set[str]:
         others = [SUPERNOVAE] if supernovae else [SOUND_HORIZON, *([] if builtin else [GROWTH])]
         asked = spectra_asked(likelihood)
         required = {each.name for each in as_requirement_list(likelihood.get_requirements() or [])}
-        if "pp" in asked or "sigma8" in required:
+        if asked or "sigma8" in required:
             others.append(GROWTH)
         if "tt" in asked or "ee" in asked:
             others.append(CMB_ANOMALIES)

@@ -108,11 +108,6 @@ def test_refusals(likelihoods, params, message):
         model_of(likelihoods, params)
 
 
-def test_emulated_spectra_refuse_modified_lensing(packages_path):
-    with pytest.raises(InputError, match="cannot follow the model mu_sigma"):
-        model_of({"Planck2018": {"low_ell_tt": False}}, MU_SIGMA, packages_path=packages_path)
-
-
 def test_off_switch_ignores_the_amplitudes():
     likelihoods, theory = {"Growth": None, "CMBLensing": None}, {SECTORS: {"models": ["mu_sigma"]}}
     values = {"mu0": 0.5, "sigma0": 0.5}

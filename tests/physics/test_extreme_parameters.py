@@ -18,7 +18,7 @@ CASES = [
     ("E", {"DESIBAO": {"variables": "linear"}, "Sirens": None}),
     *(("rd", data) for data in (GEOMETRY, SPECTRA)),
     *(("nu", data) for data in (GEOMETRY, STRUCTURE, SPECTRA)),
-    ("pert", STRUCTURE),
+    *(("pert", data) for data in (STRUCTURE, SPECTRA)),
     ("GW", {"Sirens": None, "DESIBAO": None}),
 ]
 RUNS = [

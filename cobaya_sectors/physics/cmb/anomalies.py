@@ -23,13 +23,16 @@ from cobaya_sectors.errors import InputError
 from cobaya_sectors.physics.cmb.emulator import (
     COORDINATES,
     INPUTS,
+    LOW_ELL,
     SPECTRA,
     ComponentSums,
     amplitude,
+    component_amplitudes,
     coordinates,
     fitted_emulator,
     limits_of,
 )
+from cobaya_sectors.physics.cmb.gravity import gravity_reach, isw_of, lensing_amplitudes
 from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.fit_files import read_fit, write_fit
 from cobaya_sectors.physics.predictions import Observable, Predictions
@@ -37,8 +40,6 @@ from cobaya_sectors.physics.sectors import CMB_ANOMALIES
 
 FIT_FILE = Path(__file__).with_name("anomalies.npz")
 FORMAT = 1
-# The multipoles of the likelihoods of polarisation at low ℓ.
-LOW_ELL = np.arange(2, 30)
 # The middle and half-width of each range. That of τ has no lower edge within any prior.
 _DEPTH_RANGE, _SMOOTHING_RANGE = (0.06, 0.1), (1.0, 0.6)
 _TAU = list(INPUTS).index("tau")
@@ -127,14 +128,7 @@ def anomaly_fit() -> AnomalyFit:
 @cache
 def _in_components() -> tuple[Array, Array]:
     """Returns the rows of T and of S as amplitudes of the emulator's components."""
-    fit = anomaly_fit()
-    nodes = fit.nodes.astype(int)
-    basis = fitted_emulator().components(nodes)[..., nodes]
-
-    def projected(rows: Array, weights: Array) -> Array:
-        design, values = ((each * weights).reshape(len(each), -1).T for each in (basis, rows))
-        return np.linalg.lstsq(design, values)[0].T.astype(float)
-
+    fit, projected = anomaly_fit(), fitted_emulator().projected
     # The components were not made for polarisation at a high τ, which goes by `low_ee_ratio`.
     loose = 1 / fit.noise
     loose[1:, : len(LOW_ELL)] *= 1e-3
@@ -174,10 +168,30 @@ def smoothing_factors(cosmology: Cosmology) -> Array | None:
     return terms * amplitude(cosmology)[:, None]
 
 
+def lensed_by_gravity(cosmology: Cosmology) -> Array:
+    """Returns what lensing under μ and Σ adds to the amplitudes of the emulator's components."""
+    plain = cosmology.once(component_amplitudes)
+    factor, terms = _smoothing(cosmology), smoothing_factors(cosmology)
+    if factor is None or terms is None:
+        return lensing_amplitudes(cosmology, plain, 1.0)
+    smoothed = terms @ _in_components()[1]
+    smoothed[:, : plain.shape[1]] += plain
+    return lensing_amplitudes(cosmology, smoothed, factor)
+
+
 def _added(cosmology: Cosmology) -> Array:
     factors = depth_factors(cosmology), smoothing_factors(cosmology)
     added = [each @ _in_components()[k] for k, each in enumerate(factors) if each is not None]
+    if cosmology.gravity is not None:
+        isw = isw_of(cosmology)
+        added += [lensed_by_gravity(cosmology), cosmology.once(isw.factors) @ isw.components]
     return np.sum(added, axis=0) if added else np.empty((len(cosmology.params["tau"]), 0))
+
+
+def _rescattered(cosmology: Cosmology) -> Array:
+    if cosmology.gravity is None:
+        return np.empty((len(cosmology.params["tau"]), 0))
+    return isw_of(cosmology).low_ee_ratio(cosmology)
 
 
 def _places(cosmology: Cosmology) -> Array:
@@ -240,6 +254,8 @@ class _Depths(Observable):
 
 # ΔD_ℓ in the emulator's components, without columns where it is zero.
 ADDED = _OfEmulator(_added)
+# The factor that μ and Σ put on EE at LOW_ELL, without columns under general relativity.
+RESCATTERED = _OfEmulator(_rescattered)
 # Each point's place in the range that the emulator has with these changes, from −1 to 1.
 PLACES = _OfEmulator(_places)
 # The emulator's x, which unlike the places has no kink in the middle of a lopsided range.
@@ -255,7 +271,8 @@ def with_added(sums: ComponentSums, plain: Array, predictions: Predictions) -> A
 
 def reach_of(cosmology: Cosmology) -> dict[str, Array]:
     """Rates each input from 0 in the middle of its range to 1 at the edge."""
-    return dict(zip(_PLACE_NAMES, abs(cosmology.observe(PLACES)).T, strict=False))
+    reach = dict(zip(_PLACE_NAMES, abs(cosmology.observe(PLACES)).T, strict=False))
+    return reach if cosmology.gravity is None else reach | gravity_reach(cosmology)
 
 
 def furthest_outside(places: Array) -> str | None:

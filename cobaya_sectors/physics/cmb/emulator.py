@@ -43,6 +43,8 @@ EMULATOR_FILE = Path(__file__).with_name("emulator.npz")
 FORMAT = 2
 SPECTRA = ("tt", "te", "ee")
 LMAX = 6325
+# The multipoles of the likelihoods of polarisation at low ℓ.
+LOW_ELL = np.arange(2, 30)
 
 _SHAPE = 0.125  # Γh of the matter spectrum, in 1/Mpc
 _FIDUCIAL_DISTANCE = 13_900.0  # to last scattering, in Mpc
@@ -114,6 +116,13 @@ class Emulator:
         filled[..., :2] = 0
         return filled
 
+    def projected(self, rows: Array, weights: Array) -> Array:
+        """Returns the amplitudes of the B_k that best match each of (rows, spectra, nodes)."""
+        nodes = self.nodes.astype(int)
+        basis = CubicSpline(self.nodes, self.basis, axis=2)(nodes)
+        design, values = ((each * weights).reshape(len(each), -1).T for each in (basis, rows))
+        return np.linalg.lstsq(design, values)[0].T.astype(float)
+
     def write(self, path: Path) -> None:
         fit = self.regression
         # Single precision holds these to under 10⁻³ of the noise, and halves the file.
@@ -163,7 +172,7 @@ def late_summaries(cosmology: Cosmology) -> dict[str, Array]:
 def emulator_inputs(cosmology: Cosmology) -> Array:
     """Returns `INPUTS` as (inputs, points). Spectra are nearer linear in ln(1+z_eq) than in ω_c."""
     params, densities = cosmology.params, cosmology.densities
-    values = late_summaries(cosmology)
+    values = late_summaries(cosmology.without_gravity)
     values["lensing"] += params["logA"]
     radiation = np.zeros_like(params["ns"])
     if (species := densities.extra_species) is not None:

@@ -19,17 +19,20 @@ from cobaya_sectors.physics.cmb.anomalies import (
     PLACES,
     anomaly_fit,
     depth_factors,
+    lensed_by_gravity,
     smoothing_factors,
 )
 from cobaya_sectors.physics.cmb.emulator import (
     INPUTS,
     LMAX,
+    LOW_ELL,
     SPECTRA,
     amplitude,
     component_amplitudes,
     component_errors,
     fitted_emulator,
 )
+from cobaya_sectors.physics.cmb.gravity import Isw, isw_fit, isw_of
 from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.growth import SMOOTH, GrowthGrid
 from cobaya_sectors.physics.matter import matter_fit
@@ -52,6 +55,13 @@ def _slopes() -> Array:
     """Returns the change of the components along each input, in the middle of the range."""
     fit, steps = fitted_emulator().regression, 1e-3 * np.eye(len(INPUTS))
     return (fit.amplitudes(steps) - fit.amplitudes(-steps)) / 2e-3
+
+
+@cache
+def _isw_rows(isw: Isw) -> Array:
+    """Returns the ISW effect's rows at every multipole, with no projection on the components."""
+    spline = CubicSpline(fitted_emulator().nodes, isw.rows, axis=2)
+    return np.pad(spline(np.arange(2, isw_fit().multipoles[-1] + 1)), ((0, 0), (0, 0), (2, 0)))
 
 
 def _continued(spectra: Array, fixed: Array, lmax: int) -> Array:
@@ -128,10 +138,21 @@ class Spectra:
         beyond = (places - places.clip(-1, 1)) * amplitude(cosmology)[:, None] @ _slopes()
         amplitudes = cosmology.once(component_amplitudes).copy()
         amplitudes[:, : beyond.shape[1]] += beyond
+        if cosmology.gravity is not None:
+            plain, amplitudes = amplitudes, lensed_by_gravity(cosmology)
+            amplitudes[:, : plain.shape[1]] += plain
         spectra = np.tensordot(amplitudes, self._components[: amplitudes.shape[1]], 1)
         for k, factors in enumerate((depth_factors(cosmology), smoothing_factors(cosmology))):
             if factors is not None:
                 spectra += np.tensordot(factors, self._anomalies[k], 1)
+        if cosmology.gravity is not None:
+            self._add_isw(spectra, cosmology)
         powers = spectra[:, ::2, 2:]
         np.maximum(powers, _LEAST_POWER, out=powers)
         return spectra
+
+    def _add_isw(self, spectra: Array, cosmology: Cosmology) -> None:
+        isw, low_ee = isw_of(cosmology), spectra[:, SPECTRA.index("ee"), 2 : LOW_ELL[-1] + 1]
+        low_ee *= isw.low_ee_ratio(cosmology)[:, : low_ee.shape[1]]
+        rows = _isw_rows(isw)[..., : spectra.shape[-1]]
+        spectra[..., : rows.shape[-1]] += np.tensordot(cosmology.once(isw.factors), rows, 1)

@@ -56,6 +56,7 @@ class GrowthModes(ModeModel, ModifiedGravity):
     description = "a free μ(z) for growth and Σ(z) for lensing, in the best-measured modes"
     sector = GROWTH.name
     detects = True
+    smooth = True
     width_limit = 1.0
 
     @property
@@ -100,6 +101,7 @@ class MuSigma(SectorModel, EngineChange, ModifiedGravity):
     description = "modified gravity, with μ − 1 and Σ − 1 in proportion to dark energy"
     sector = GROWTH.name
     engines = ("builtin", "isitgr")
+    smooth = True
     params: ClassVar = {
         "mu0": sampled({"min": -1, "max": 1}, 0.0, 0.1, r"\mu_0"),
         "sigma0": sampled({"min": -1, "max": 1}, 0.0, 0.03, r"\Sigma_0"),
