@@ -7,6 +7,7 @@ from typing import Any
 from cobaya.likelihood import Likelihood
 from cobaya.theory import Provider
 
+from cobaya_sectors.blocks.block import GaussianBlock
 from cobaya_sectors.blocks.shear import ShearBlock, ShearData
 from cobaya_sectors.data.constraints import KIDS
 from cobaya_sectors.data.releases import RELEASES, Release
@@ -74,6 +75,9 @@ class KiDSLegacy(StructureLikelihood):
     def identity(self) -> dict[str, Any]:
         options = {"nonlinear": self.nonlinear, "nuisance_widths": float(self.nuisance_widths)}
         return options | {"sha256": self._data.hashes}
+
+    def file_rows(self, block: GaussianBlock) -> int:
+        return len(self._data.values)
 
     def observations(self) -> dict[str, str]:
         return {KIDS: "Keep KiDSLegacy once, and no published S8 that includes KiDS."}

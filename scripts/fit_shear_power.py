@@ -9,12 +9,17 @@ from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
 
 from cobaya_sectors.arrays import Array, Mask
+from cobaya_sectors.blocks.gaussian import Gaussian
+from cobaya_sectors.blocks.shear import PIVOT
+from cobaya_sectors.data.shear import kids_summary
 from cobaya_sectors.physics import matter
 from cobaya_sectors.physics import shear_power as fit
+from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.growth import SMOOTH
 from cobaya_sectors.physics.lensing import spline_weights
-from cobaya_sectors.physics.limber import DISTANCE_RANGE, Lenses
-from cobaya_sectors.sectors.baseline import cosmology
+from cobaya_sectors.physics.limber import DISTANCE_RANGE, Lenses, limber
+from cobaya_sectors.physics.shear import ShearModes
+from cobaya_sectors.sectors.baseline import at_fiducial, cosmology
 from cobaya_sectors.sectors.models.expansion import CPL, Curvature
 
 LOG_K = np.log(WAVENUMBERS)
@@ -24,7 +29,7 @@ NARROW_WEIGHT = 3
 # Each run serves at any distance, as that only sets the wavenumber. These are added to its own u.
 OFFSETS, OFFSET_WEIGHTS = np.array([0, -0.3, 0.3]), np.array([1, 0.2, 0.2])
 RIDGE = 0.01
-ERROR_MEMBERS = 6
+ERROR_MEMBERS = 4
 
 
 def smoothed(log_power: Array) -> Array:
@@ -73,19 +78,31 @@ class Training:
         # Shear alone allows much of the wide box, but only near its S8.
         allowed = np.exp(-0.5 * (np.log(s8 / 0.81) / 0.15) ** 2)
         self.weights = (0.2 + allowed) * np.where(self.narrow, NARROW_WEIGHT, 1.0)
+        # The fit's errors are measured where a posterior with KiDS can lie, within 3σ in S8.
+        self.likely = self.narrow & (abs(s8 - 0.81) < 0.055)
 
-    def solve(self, node: int, terms: tuple[str, ...], rows: Mask, about: Array | None) -> Array:
-        """Fit gravity's ln P less `about` at one node, or else the feedback, on these runs.
+    def regress(
+        self, terms: tuple[str, ...], rows: Mask, table: Array, fiducial: Array | None
+    ) -> list[Array]:
+        """Fit the runs `rows` of `table`, which is ln P with a `fiducial`, or else a ratio's ln.
 
-        Returns the coefficients, and below them the misfits of the narrow runs.
+        Returns the coefficients and the likely runs' misfits, each as (nodes, multipoles, any).
         """
+        nodes = [
+            self._solve(node, terms, rows, table, None if fiducial is None else fiducial[node])
+            for node in range(table.shape[1])
+        ]
+        return np.split(np.array(nodes), [len(terms)], axis=2)
+
+    def _solve(
+        self, node: int, terms: tuple[str, ...], rows: Mask, table: Array, about: Array | None
+    ) -> Array:
         factors = {k: (v[node] if v.ndim > 1 else v)[rows] for k, v in self.factors.items()}
         factors["u"] = factors["u"] + OFFSETS[:, None]
         log_distances = np.log(matter.matter_fit().distances[node]) + DISTANCE_RANGE * factors["u"]
-        if about is None:
-            target = at_multipoles(self.feedback[rows, node], log_distances, slope=False)
-        else:
-            target = at_multipoles(self.gravity[rows, node], log_distances) - about
+        target = at_multipoles(table[rows, node], log_distances, slope=about is not None)
+        if about is not None:
+            target -= about
         # The spline that is nearest to it, over the multipoles that count.
         near = (fit.FIT_MULTIPOLES[0] <= fit.MULTIPOLES) & (
             fit.FIT_MULTIPOLES[-1] >= fit.MULTIPOLES
@@ -98,7 +115,20 @@ class Training:
             (each * weights[..., None]).reshape(-1, each.shape[-1]) for each in (design, target)
         )
         found = np.linalg.solve(left.T @ left + RIDGE**2 * np.eye(len(terms)), left.T @ right)
-        return np.vstack([found, (design[0] @ found - target[0])[self.narrow[rows]]]).T
+        return np.vstack([found, (design[0] @ found - target[0])[self.likely[rows]]]).T
+
+
+def error_members(misfits: Array, fiducial: Array) -> Array:
+    """Return the principal components of the misfits, ranked by what they do to KiDS's χ²."""
+    data, universe = kids_summary(), Cosmology(at_fiducial(**PIVOT))
+    observable, lenses = ShearModes(data.sources, data.windows), Lenses.of(universe, SMOOTH)
+    amplitude = lenses.growth2[0, fit.NODES, None, None] * np.exp(PIVOT["logA"])
+    changes = observable.node_windows(fiducial) @ (amplitude * misfits)
+    modes = limber(observable.tracer.weights(lenses), changes).reshape(misfits.shape[2], -1)
+    whitened = modes @ Gaussian.from_covariance(data.values, data.covariance, "KiDS").whitener
+    print(f"Near the posterior the fit misses by {np.sqrt((whitened**2).sum(axis=1).mean()):.3f}σ.")
+    mixtures = np.linalg.svd(whitened, full_matrices=False)[0][:, :ERROR_MEMBERS]
+    return np.moveaxis(misfits @ mixtures, 2, 0) / np.sqrt(len(mixtures))
 
 
 def main() -> None:
@@ -110,28 +140,10 @@ def main() -> None:
     boost = at_multipoles(training.boost[0], log_distances)
     covered = training.reach < 1.1
     everywhere = np.isfinite(training.reach)
-    parts = [
-        np.split(np.array(nodes), [len(terms)], axis=2)
-        for terms, nodes in (
-            (
-                fit.GRAVITY_TERMS,
-                [training.solve(j, fit.GRAVITY_TERMS, covered, p) for j, p in enumerate(fiducial)],
-            ),
-            (
-                fit.FEEDBACK_TERMS,
-                [
-                    training.solve(j, fit.FEEDBACK_TERMS, everywhere, None)
-                    for j in range(len(boost))
-                ],
-            ),
-        )
-    ]
-    (gravity, first), (feedback, second) = parts
-    print(f"{covered.sum()} spectra. Narrow rms of ln P: {first.std():.2%} and {second.std():.2%}")
-    misfit = (first + second).reshape(-1, first.shape[2]).T
-    _, sizes, axes = np.linalg.svd(misfit / np.sqrt(len(misfit)), full_matrices=False)
-    errors = (sizes[:, None] * axes)[:ERROR_MEMBERS].reshape(-1, *first.shape[:2])
+    gravity, first = training.regress(fit.GRAVITY_TERMS, covered, training.gravity, fiducial)
+    feedback, second = training.regress(fit.FEEDBACK_TERMS, everywhere, training.feedback, None)
     share = -np.expm1(-boost)
+    errors = error_members(first + second, np.exp(fiducial))
     found = fit.ShearPower(np.exp(fiducial), share, gravity, feedback, errors, training.made_by)
     found.write(fit.FIT_FILE)
 

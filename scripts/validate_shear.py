@@ -14,10 +14,11 @@ from scipy.stats import gaussian_kde, norm, qmc
 
 from cobaya_sectors.arrays import Array
 from cobaya_sectors.blocks.gaussian import Gaussian
-from cobaya_sectors.blocks.shear import ShearBlock
+from cobaya_sectors.blocks.shear import PIVOT, ShearBlock
 from cobaya_sectors.data import shear
 from cobaya_sectors.data.releases import RELEASES, locate
 from cobaya_sectors.evidence.build import build_model
+from cobaya_sectors.evidence.readers import read_samples
 from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.growth import SMOOTH, total_rms
 from cobaya_sectors.physics.limber import Lenses
@@ -161,8 +162,16 @@ def against_pyccl(block: ShearBlock, points: Mapping[str, Array], size: int) -> 
         ours = Cosmology(select(points, [row])).observe(replace(block.observable, sources=sources))
         theirs = ccl_cosebis(ccl_cosmology(select(points, row)), sources)[None]
         found.append((gaussian.chi2(ours) - gaussian.chi2(theirs))[0])
-    rms = np.sqrt(np.mean(np.square(found)))
-    print(f"pyccl: Δχ² has the rms {rms:.3f}, and runs from {min(found):.3f} to {max(found):.3f}")
+    print(
+        f"pyccl: Δχ² has the rms {np.sqrt(np.mean(np.square(found))):.3f} and reaches "
+        f"{np.abs(found).max():.3f}. {(np.abs(found) > 0.3).sum()} of {size} are beyond 0.3"
+    )
+
+
+def run_posterior(root: Path, size: int) -> dict[str, Array]:
+    samples = read_samples(root)
+    rows = np.random.default_rng(1).choice(samples.points, size, p=samples.weights)
+    return {name: rows[:, samples.names.index(name)] for name in PIVOT}
 
 
 def against_sampling(block: ShearBlock, points: Mapping[str, Array], s8: Array, path: Path) -> None:
@@ -188,13 +197,16 @@ def against_sampling(block: ShearBlock, points: Mapping[str, Array], s8: Array, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("release", type=Path, help="the folder of the release's files")
-    parser.add_argument("--pyccl", type=int, default=40, help="points at which to call pyccl")
+    parser.add_argument("--pyccl", type=int, default=60, help="points at which to call pyccl")
     parser.add_argument("--camb", type=int, default=0, help="points for a posterior on CAMB")
+    parser.add_argument("--chain", type=Path, help="of a ΛCDM fit to more data, for pyccl too")
     arguments = parser.parse_args()
     block = ShearBlock(shear.kids_summary())
     points, s8 = builtin_posterior(block, 400)
     against_sampling(block, points, s8, arguments.release)
     against_pyccl(block, points, arguments.pyccl)
+    if arguments.chain:
+        against_pyccl(block, run_posterior(arguments.chain, arguments.pyccl), arguments.pyccl)
     if arguments.camb:
         camb_posterior(arguments.camb)
 

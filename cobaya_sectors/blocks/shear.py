@@ -108,6 +108,9 @@ def linear_combinations(data: ShearData) -> Array:
 class ShearBlock(GaussianBlock, Emulated):
     """`widths` scales the priors of δz and the alignments, and `cut` drops nonlinear scales."""
 
+    # The rms of ln L less CAMB's, over the w0 and wa that today's data allow.
+    model_error = 0.01
+
     def __init__(
         self, data: ShearData, grid: GrowthGrid = SMOOTH, cut: bool = False, widths: float = 1.0
     ) -> None:
@@ -127,6 +130,9 @@ class ShearBlock(GaussianBlock, Emulated):
 
     def model(self, predictions: Predictions) -> Array:
         return self._cut(predictions.observe(self.observable) + self._offset)
+
+    def whiten(self, columns: Array) -> Array:
+        return super().whiten(self._cut(columns.T).T)
 
     def with_noise_scaled(self, scale: float) -> Self:
         """Return a copy with the same data, whose errors but not priors are `scale` times these."""

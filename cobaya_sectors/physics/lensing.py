@@ -9,7 +9,7 @@ builtin engine scales CAMB's exact spectrum by this integral's ratio to its valu
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from cobaya_sectors.arrays import Array
 from cobaya_sectors.physics import learned, matter
 from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.growth import SMOOTH, GrowthGrid
-from cobaya_sectors.physics.limber import Lenses, Tracer, limber, log_power
+from cobaya_sectors.physics.limber import Lenses, Tracer, limber, log_power, mean_at_lenses
 from cobaya_sectors.physics.predictions import Observable
 from cobaya_sectors.physics.sectors import EXPANSION, GROWTH
 
@@ -44,12 +44,6 @@ def spline_weights(nodes: NDArray[Any], multipoles: NDArray[Any]) -> Array:
     return spline(np.log(np.clip(multipoles, nodes[0], nodes[-1])))
 
 
-@cache
-def _mean_at_lenses(grid: GrowthGrid) -> Array:
-    """Maps f on `grid` to values at the lenses that keep its integral with any smooth function."""
-    return grid.weights[:, None] * SMOOTH.interpolation(grid.z).T / SMOOTH.weights
-
-
 class LastScattering(Tracer):
     """The lensing of the CMB. Its spectrum is that of the potential, for unit `potential`."""
 
@@ -59,7 +53,7 @@ class LastScattering(Tracer):
         depth = cosmology.once(grid.hubble_distance) / grid.a
         if cosmology.gravity is not None:
             depth *= cosmology.mu_and_sigma(grid.z)[1] ** 2
-        weights = depth @ _mean_at_lenses(grid) * SMOOTH.weights
+        weights = depth @ mean_at_lenses(grid) * SMOOTH.weights
         efficiency = cosmology.once(SMOOTH.lens_distances)[1]
         return (weights * efficiency**2 * potential(lenses)).T.copy()[None]
 

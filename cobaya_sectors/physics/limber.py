@@ -68,6 +68,12 @@ def _to_lenses(grid: GrowthGrid) -> Array:
 
 
 @cache
+def mean_at_lenses(grid: GrowthGrid) -> Array:
+    """Maps f on `grid` to values at the lenses that keep its integral with any smooth function."""
+    return grid.weights[:, None] * SMOOTH.interpolation(grid.z).T / SMOOTH.weights
+
+
+@cache
 def _maker(grid: GrowthGrid) -> Callable[[Cosmology], Lenses]:
     return partial(Lenses, rms=matter.matter_fit().rms, grid=grid)
 

@@ -244,6 +244,7 @@ def _provided_feedback(provider: Any, omegam: Array) -> Array:
     variances = matter.rms(WAVENUMBERS, linear.P(REDSHIFTS, WAVENUMBERS), NONLINEAR_RADIUS).T ** 2
     distances = provider.get_angular_diameter_distance(REDSHIFTS)[None] * (1 + REDSHIFTS)
     factors = place(distances / fit.distances[NODES], variances / np.exp(fit.log_variances[NODES]))
+    factors["u"] = factors["u"].clip(-1, 1)
     hubble = provider.get_Hubble(0.0)
     baryon_share = provider.parameter("ombh2") / (omegam * (hubble / 100) ** 2)
     factors |= feedback_factors(provider.params[HEATING], baryon_share, hubble)

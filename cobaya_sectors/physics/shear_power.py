@@ -25,7 +25,7 @@ from cobaya_sectors.physics.distances import X_MODES
 from cobaya_sectors.physics.fit_files import read_fit, write_fit
 from cobaya_sectors.physics.growth import SMOOTH, GrowthGrid
 from cobaya_sectors.physics.learned import plain_density
-from cobaya_sectors.physics.limber import Lenses
+from cobaya_sectors.physics.limber import Lenses, mean_at_lenses
 
 FIT_FILE = Path(__file__).with_name("shear_power.npz")
 FORMAT = 1
@@ -98,7 +98,7 @@ def feedback_factors(heating: Array, baryon_share: Array, hubble: Array) -> dict
 @cache
 def _from_grid(grid: GrowthGrid) -> Array:
     """Maps e on `grid` to e and g at the nodes. e is smoothed, as haloes do not follow a step."""
-    means = grid.weights[:, None] * SMOOTH.interpolation(grid.z).T / SMOOTH.weights
+    means = mean_at_lenses(grid)
     return np.vstack([means[:, NODES].T, grid.integration(REDSHIFTS).T]) / HISTORY_RANGE
 
 

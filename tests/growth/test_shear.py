@@ -156,6 +156,21 @@ def test_a_shifted_bin_fails_its_own_check_worst():
     assert min(checks, key=lambda name: checks[name].tail()) == "redshift bin 3"
 
 
+def test_a_cross_covariance_counts_the_releases_rows_under_the_cut():
+    likelihood = KiDSLegacy({"nonlinear": "cut"})
+    block = likelihood.block
+    assert likelihood.file_rows(block) == 126
+    whitened = likelihood.whitened(block, DATA.values[:, None])
+    assert whitened[:, 0] == pytest.approx(block.gaussian.target)
+
+
+def test_the_published_s8_of_kids_alone(validation):
+    """The builtin engine lacks the posterior beyond omch2 = 0.2, where S8 is lower."""
+    _, s8 = validation["builtin_posterior"](ShearBlock(DATA), 4000)
+    assert s8.mean() == pytest.approx(0.815, abs=0.3 * 0.0185)
+    assert s8.std() == pytest.approx(0.0185, rel=0.1)
+
+
 def test_a_forecast_keeps_the_priors_widths():
     whitener = with_errors_scaled(ShearBlock(DATA), 0.5).gaussian.whitener
     covariance = DATA.covariance / 4 + nuisance_moments(DATA)[1]
