@@ -48,6 +48,10 @@ class Emulated(ABC):
     def errors(self, cosmology: Cosmology) -> Array:
         """Return changes of ln L, (points, members), whose products add up to its covariance."""
 
+    def other_errors(self, cosmology: Cosmology) -> dict[str, Array]:
+        """Return errors of ln L from other sources, by name. Each counts once for all blocks."""
+        return {}
+
 
 @dataclass(frozen=True, eq=False)
 class Component:

@@ -45,6 +45,7 @@ from cobaya_sectors.physics.cmb.emulator import (
     fitted_emulator,
     spectrum_windows,
 )
+from cobaya_sectors.physics.cmb.gravity import gravity_errors
 from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.predictions import Needs, Predictions
 
@@ -376,6 +377,9 @@ class SpectraBlock(GaussianBlock, Emulated):
 
     def reach(self, cosmology: Cosmology) -> dict[str, Array]:
         return reach_of(cosmology)
+
+    def other_errors(self, cosmology: Cosmology) -> dict[str, Array]:
+        return gravity_errors(cosmology)
 
     def errors(self, cosmology: Cosmology) -> Array:
         members = component_errors(cosmology)

@@ -223,6 +223,7 @@ def _emulators(
             # Likelihoods on one emulator share its errors.
             own = few_weights @ once(known, id(block), block.errors, few)
             errors[block.emulator] = (own + errors.get(block.emulator, 0.0)).tolist()
+            errors |= {k: [float(few_weights @ v)] for k, v in block.other_errors(few).items()}
             if block.model_error:
                 errors[f"{block.emulator} for {models or 'baseline'}"] = [block.model_error]
         found.append(

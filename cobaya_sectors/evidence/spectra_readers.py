@@ -17,6 +17,7 @@ from cobaya_sectors.evidence.pointwise import Evaluator, Rows, evaluate_rows, jo
 from cobaya_sectors.evidence.problem import ForwardModel
 from cobaya_sectors.physics.cmb.anomalies import reach_of
 from cobaya_sectors.physics.cmb.emulator import SPECTRA, fitted_emulator
+from cobaya_sectors.physics.cmb.gravity import gravity_errors
 from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.matter import matter_fit
 from cobaya_sectors.physics.regression import MEMBERS
@@ -79,6 +80,9 @@ class SpectraReader(Emulated):
     def reach(self, cosmology: Cosmology) -> dict[str, Array]:
         found = self._spectra.potential.reach(cosmology) if self._lensing else {}
         return found if self.asked.keys().isdisjoint(SPECTRA) else found | reach_of(cosmology)
+
+    def other_errors(self, cosmology: Cosmology) -> dict[str, Array]:
+        return {} if self._lensing else gravity_errors(cosmology)
 
     def errors(self, cosmology: Cosmology) -> Array:
         """Try one member at each point, as calls are dear. The mean over points is unbiased."""

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from inputs import SECTORS, log_likelihoods, model_of
 
+from cobaya_sectors.evidence.execute import run_evidence
 from cobaya_sectors.evidence.learned import RIM
 from cobaya_sectors.physics.cmb.anomalies import reach_of
 from cobaya_sectors.physics.cmb.spectra import Spectra
@@ -105,3 +106,11 @@ def test_untested_changes_are_out_of_reach(model, name):
     assert any(name in each and place > RIM for each, place in reach.items())
     usual = reach_of(cosmology([MU_SIGMA], at_fiducial(**POINT, mu0=1, sigma0=0.7)))
     assert max(usual.values()) < RIM
+
+
+def test_an_evidence_quotes_the_error():
+    model = model_of(BOTH, POINT | {"A_pert": 1} | MU_SIGMA.parameters())
+    record = run_evidence(model, {"seed": 1, "precision": 0.1}).record
+    # The validation script measures 0.055 at the Σ0 that these data want.
+    [error] = record.shared_errors["CMB spectra under μ and Σ"]
+    assert 0.02 < error < 0.08

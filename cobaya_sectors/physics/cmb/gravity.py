@@ -39,6 +39,8 @@ _TAIL = -3.0
 # The largest relative change of the peaks' lensing, and the largest ISW power at `_SHARP_ELL` in
 # μK², that have been held to ISiTGR.
 _LENSING_RANGE, _SHARP_RANGE, _SHARP_ELL = 0.6, 30.0, 100
+# On Planck's data, ln L exceeds ISiTGR's by about this much times that change.
+_ERROR_PER_LENSING = 0.55
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +94,8 @@ class Isw:
         to_tables = grid.interpolation(fit.redshifts) if grid is SMOOTH else np.eye(len(self._z))
         self._horizon = to_tables @ fit.horizon
         folding = block_diag(to_tables, np.eye(fit.horizon.shape[-1]))
-        self._forms = np.hstack(
-            folding @ (fit.quadratic + np.triu(fit.quadratic, 1).mT) @ folding.T
-        )
+        forms = fit.quadratic + np.triu(fit.quadratic, 1).mT
+        self._forms = np.hstack(folding @ forms @ folding.T)
         self._rescattering = folding @ fit.rescattering
 
         nodes = emulator.nodes[: fit.linear.shape[-1]]
@@ -181,13 +182,13 @@ def _lensing_matrices() -> Array:
     back = [each * np.outer(weights, nodes * (nodes + 1.0)) for each in back]
 
     def lensed(power: Array, own: Array, beside: Array, result: Array) -> Array:
+        """Goes to a correlation function with the Bessel function `own`, and back with `result`."""
         return (anisotropy * (power @ beside) - variance * (power @ own)) @ result
 
     def polarised(e: Array, b: Array | float) -> tuple[Array, Array]:
-        plus, minus = (
-            lensed(e + b, zero, two, back[0]),
-            lensed(e - b, four, (two + six) / 2, back[2]),
-        )
+        """Returns the changes of EE and BB."""
+        plus = lensed(e + b, zero, two, back[0])
+        minus = lensed(e - b, four, (two + six) / 2, back[2])
         return (plus + minus) / 2, (plus - minus) / 2
 
     # The lensed sky has B modes too, which the first order gives well from the lensed E.
@@ -200,6 +201,8 @@ def _lensing_matrices() -> Array:
 
 
 class _Lensing:
+    """The lensing of the peaks, for histories that are solved on one grid."""
+
     def __init__(self, grid: GrowthGrid) -> None:
         self._bands = lensing.LensingBands(_at_limber_multipoles(), grid)
         emulator, matrices = fitted_emulator(), _lensing_matrices()
@@ -246,13 +249,19 @@ def gravity_reach(cosmology: Cosmology) -> dict[str, Array]:
     """Rates the changes from 0 for general relativity to 1 at the most that has been tested."""
     grid = _grid_of(cosmology)
     lensed = _lensing_on(grid).mean_change(cosmology)
-    multipoles = isw_fit().multipoles
+    matter, multipoles = Lenses.of(cosmology, grid).reach(), isw_fit().multipoles
     own = cosmology.once(isw_of(cosmology).factors)[:, -len(multipoles) :]
     sharp = own[:, multipoles.searchsorted(_SHARP_ELL)]
     return {
-        "the lenses' matter spectrum": np.fmax.reduce(
-            [*Lenses.of(cosmology, grid).reach().values()]
-        ),
+        "the lenses' matter spectrum": np.fmax.reduce(list(matter.values())),
         "gravity's change of lensing": abs(lensed) / _LENSING_RANGE,
         "the ISW effect of a sharp change in Σ": abs(sharp) / _SHARP_RANGE,
     }
+
+
+def gravity_errors(cosmology: Cosmology) -> dict[str, Array]:
+    """Returns the error of ln L at each point under its name, if μ or Σ can change."""
+    if cosmology.gravity is None:
+        return {}
+    lensed = _lensing_on(_grid_of(cosmology)).mean_change(cosmology)
+    return {"CMB spectra under μ and Σ": _ERROR_PER_LENSING * lensed}
