@@ -1,7 +1,8 @@
 """The figures on spectral sirens in docs/validation.md.
 
 Usage: PYTHONPATH=tests python scripts/validate_spectral_sirens.py COMMAND, which is one of
-    direct SAMPLES NETWORK, halves SAMPLES NETWORK, ranks CATALOGS, projection, known, own FOLDER
+    direct SAMPLES NETWORK, halves SAMPLES NETWORK, ranks CATALOGS, mocks EVENTS CATALOGS,
+    known, own FOLDER
 """
 
 import sys
@@ -147,6 +148,14 @@ def marginal_in_xi(marginaliser: Marginaliser) -> Array:
     return CubicSpline(np.log(nodes), survey.log_likelihood)(np.log(XI))
 
 
+def offsets(intervals: Array) -> str:
+    low, middle, high = intervals.T
+    return (
+        f"ln Ξ0 is off by {middle.mean():.3f} ± {middle.std() / np.sqrt(len(middle)):.3f}, with "
+        f"errors of {np.mean(high - low) / 2:.2f}. The 68% intervals hold {np.sum(low * high < 0)}."
+    )
+
+
 def ranks(catalogs: str) -> None:
     """Draw Ξ0 and the population from their priors. The truth's rank is then uniform."""
     found = []
@@ -162,27 +171,23 @@ def ranks(catalogs: str) -> None:
         total = np.cumsum(np.exp(logs - logs.max()))
         rank = np.interp(truth, XI, total / total[-1])
         found.append([rank, *(interval(logs) - np.log(truth))])
-        share, low, middle, high = np.transpose(found)
+        shares, intervals = np.array(found)[:, 0], np.array(found)[:, 1:]
         print(
-            f"{len(found)} of {seed + 1} catalogs: ln Ξ0 is off by {middle.mean():.3f} ± "
-            f"{middle.std() / np.sqrt(len(found)):.3f}, with errors of "
-            f"{np.mean(high - low) / 2:.2f}. The 68% and 95% intervals hold "
-            f"{np.sum(low * high < 0)} and {np.sum(np.abs(share - 0.5) < 0.475)}. "
-            f"Uniform ranks: p = {kstest(share, 'uniform').pvalue:.2f}.",
+            f"{len(found)} of {seed + 1} catalogs: {offsets(intervals)} The 95% intervals hold "
+            f"{np.sum(np.abs(shares - 0.5) < 0.475)}, and the ranks have "
+            f"p = {kstest(shares, 'uniform').pvalue:.2f}.",
             flush=True,
         )
 
 
-def projection(truth: float = 1.8, size: int = 1000) -> None:
-    """Scale one large catalog's ln L to fewer events, which leaves them little noise."""
-    rng = np.random.default_rng(300)
-    mergers = mock(plain.mock_events(size, 300, truth, rng), 1_000_000, rng)
-    powers = mergers.powers
-    for count in 100, 300, 1000:
-        vars(mergers)["powers"] = powers * count / size
-        marginaliser = Marginaliser.of(mergers, FIDUCIAL)
-        low, middle, high = interval(marginal_in_xi(marginaliser)) - np.log(truth)
-        print(f"{count} events: ln Ξ0 is off by {middle:.2f} ± {(high - low) / 2:.2f}", flush=True)
+def mocks(events: str, catalogs: str, truth: float = 1.8) -> None:
+    """Keep one truth. The priors of the population then shift Ξ0, by less as events are added."""
+    found = []
+    for seed in range(int(catalogs)):
+        rng = np.random.default_rng(1000 + seed)
+        mergers = mock(plain.mock_events(int(events), 400, truth, rng), 1500 * int(events), rng)
+        found.append(interval(marginal_in_xi(Marginaliser.of(mergers, FIDUCIAL))) - np.log(truth))
+        print(f"{len(found)} catalogs: {offsets(np.array(found))}", flush=True)
 
 
 def known(truth: float = 1.8) -> None:
@@ -199,7 +204,7 @@ def known(truth: float = 1.8) -> None:
 def own(name: str, truth: float = 1.8) -> None:
     folder, rng = Path(name), np.random.default_rng(100)
     folder.mkdir(exist_ok=True)
-    table = plain.write_events(folder, plain.mock_events(400, 4000, truth, rng))
+    table = plain.write_events(folder, plain.mock_events(300, 4000, truth, rng))
     rows, found = plain.mock_injections(1_000_000, rng)
     path = plain.write_injections(folder / "injections.hdf", rows, found, "O4", rng)
     start = time.process_time()

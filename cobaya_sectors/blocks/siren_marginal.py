@@ -5,7 +5,7 @@ from earlier curves: its centre follows the curve's numbers, and its shape is a 
 """
 
 from dataclasses import dataclass
-from itertools import product
+from itertools import cycle, product
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +47,15 @@ _WIDE = 10.0
 def populations_at(z: Array) -> Array:
     """Return the populations at coordinates in which the prior is a unit Gaussian."""
     return LOWEST + (HIGHEST - LOWEST) * ndtr(z)
+
+
+def _possible(log_likelihood: Array) -> Array:
+    if not np.isfinite(log_likelihood).any():
+        raise InputError(
+            "on some curves d_GW(z), no population that was tried can make all these events. "
+            "Leave out any that may be under 2 or over 200 solar masses at the source."
+        )
+    return log_likelihood
 
 
 def _trend(numbers: Array) -> Array:
@@ -135,7 +144,7 @@ class Marginaliser:
     def integral(self, numbers: Array, proposal: Proposal, size: int) -> Integral:
         sums = self.sums(numbers)
         z, logs = proposal.draw(numbers, size, self.rng)
-        logs += sums.log_likelihood(populations_at(z))
+        logs += _possible(sums.log_likelihood(populations_at(z)))
         weights = np.exp(logs - logs.max())
         total = float(logs.max() + np.log(weights.mean()))
         error = float(np.sqrt(1 / effective_size(weights) - 1 / size))
@@ -148,7 +157,7 @@ class Marginaliser:
         sums = self.sums(origin)
         z, logs = self.rng.standard_normal((size, len(LOWEST))), np.zeros(size)
         for _ in range(12):
-            found = sums.log_likelihood(populations_at(z))
+            found = _possible(sums.log_likelihood(populations_at(z)))
             for power in np.geomspace(1, 1e-3, 40):
                 tempered = power * (logs + found)
                 weights = np.exp(tempered - tempered.max())
@@ -157,7 +166,10 @@ class Marginaliser:
             kept = self._resampled(z, weights, size)
             proposal = Proposal.fitted(np.tile(origin, (size, 1)), kept, 1)
             z, logs = proposal.draw(origin, size, self.rng)
-        for extent, some in zip((0.3, 0.6, 1, 1), np.array_split(curves, 4), strict=True):
+        # More events narrow the posterior, so the first step is shorter. The steps then double.
+        first = 0.3 * min(np.sqrt(60 / len(self.mergers.events)), 1)
+        extents = np.minimum(first * 2 ** np.arange(2 - np.log2(first)), 1)
+        for extent, some in zip(extents, cycle(np.array_split(curves, 4))):
             nearer = origin + extent * (some - origin)
             draws = [self.integral(numbers, proposal, 1024).draws for numbers in nearer]
             proposal = Proposal.fitted(np.repeat(nearer, _KEPT, axis=0), np.vstack(draws))
@@ -291,5 +303,8 @@ def marginalised(
 ) -> Marginal:
     """Compute the marginal likelihood. The seed is fixed, so equal data give equal results."""
     marginaliser = Marginaliser.of(mergers, fiducial)
-    survey = marginaliser.survey(marginaliser.design(_CURVES), marginaliser.proposals(), _DRAWS)
+    try:
+        survey = marginaliser.survey(marginaliser.design(_CURVES), marginaliser.proposals(), _DRAWS)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
     return fitted(survey, marginaliser.space, events, digest, where)

@@ -40,11 +40,11 @@ class Marginal:
     # Of the files and options that it was computed from.
     digest: str
 
-    def relative(self, numbers: Array) -> Array:
-        """Return the terms less those of the fiducial curve. Past the range they are constant."""
+    def change(self, numbers: Array, coefficients: Array) -> Array:
+        """Return a sum of the terms, less the fiducial curve's. Past the range it is constant."""
         inside = numbers.clip(-1, 1)
         inside[:, 2:] /= np.maximum(np.linalg.norm(inside[:, 2:], axis=1, keepdims=True), 1)
-        return terms(inside, self.centres) - self._at_origin
+        return terms(inside, self.centres) @ coefficients - self._at_origin @ coefficients
 
     @cached_property
     def _at_origin(self) -> Array:
@@ -56,7 +56,7 @@ class Marginal:
         steps, curvature = _STEP * np.eye(SIZE), np.zeros((SIZE, SIZE))
         for one, other in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
             points = self.space.origin + one * steps[:, None] + other * steps
-            values = self.relative(points.reshape(-1, SIZE)) @ self.coefficients
+            values = self.change(points.reshape(-1, SIZE), self.coefficients)
             curvature -= one * other * values.reshape(SIZE, SIZE) / (2 * _STEP) ** 2
         sizes, axes = np.linalg.eigh(curvature)
         # An axis has no sign of its own, and mocks must be the same on every machine.
@@ -142,7 +142,7 @@ class SpectralSirenBlock(LeastSquaresBlock, Emulated):
         numbers, leftover = self._numbers(cosmology)
         # What the numbers leave changes each event's density by about twice its rms.
         unseen = 2 * np.sqrt(len(self.marginal.events)) * LEFTOVER * leftover.clip(max=1)
-        errors = np.column_stack([self.marginal.relative(numbers) @ self.marginal.members, unseen])
+        errors = np.column_stack([self.marginal.change(numbers, self.marginal.members), unseen])
         return errors * (self.mock is None)
 
     def _numbers(self, predictions: Predictions) -> tuple[Array, Array]:
@@ -156,6 +156,6 @@ class SpectralSirenBlock(LeastSquaresBlock, Emulated):
 
     def _at(self, numbers: Array) -> Array:
         if self.mock is None:
-            return self.marginal.relative(numbers) @ self.marginal.coefficients
+            return self.marginal.change(numbers, self.marginal.coefficients)
         rows = self._whitened(numbers)
         return rows @ self.mock - np.vecdot(rows, rows) / 2

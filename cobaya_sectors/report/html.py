@@ -24,7 +24,7 @@ _PIXELS_PER_INCH, _LEAST_PIXELS_PER_INCH = 130, 88
 # In characters: the width of A4 or Letter, and that beyond which a cell or a row's key wraps.
 _PAPER, _LONG, _LONG_KEY = 116, 28, 44
 # On paper, words wrap in a column this narrow, and a folded table gets at most so many rows.
-_WRAPPED, _FOLDED_ROWS = 12, 20
+_WRAPPED, _FOLDED_ROWS = 11, 15
 # No line may break inside a formula.
 _FORMULA = re.compile("ln B = | = ")
 _MOODS = {True: "good", False: "bad", None: "so-so"}
@@ -122,9 +122,9 @@ class _Writer:
         if table.folded or blocks[1:]:
             box.set("class", "table on-screen")
             copy = _add(parent, "figure", style="table on-paper")
-            _add(copy, "figcaption").extend(caption[:2])
+            (title := _add(copy, "figcaption")).extend(caption[:2])
             if table.folded and len(table.rows) > _FOLDED_ROWS:
-                _add(copy, "p", f"Not printed: see {FOLDER}/{table.name}.csv.", "aside")
+                _add(title, "span", f" Not printed: see {FOLDER}/{table.name}.csv.")
                 return
             for columns in blocks:
                 _grid(_add(copy, "div", style="scroll"), table, columns)
@@ -168,8 +168,9 @@ def _blocks_on_paper(table: parts.Table) -> list[list[int]]:
         words = " ".join([column.title, *map(str, texts if wraps else ())]).split()
         least = min(table.width(k), _WRAPPED) if wraps else table.width(k)
         widths.append(min(max([least, *map(len, words)]), _LONG))
-    # The groups have rows of their own.
-    widths[0] *= not table.has_groups
+    if table.has_groups:
+        # The groups have rows of their own, so their column takes not even the gap beside it.
+        widths[0] = -2
     splits = (list(table.side_by_side(widths, most)) for most in range(_PAPER // 2, _PAPER + 1, 2))
     return min(splits, key=len)
 

@@ -56,7 +56,10 @@ def spelled(summary: Summary, sector: str) -> str:
 
 def pattern_in_words(summary: Summary, bits: str) -> str:
     on = [sector for sector, bit in zip(summary.sectors, bits, strict=True) if bit == "1"]
-    return in_words([title_of(summary, sector) or sector for sector in on]) or "nothing"
+    titles = [title_of(summary, sector) or sector for sector in on]
+    # "Growth and lensing" is one sector, so a further "and" would mislead.
+    ambiguous = any(" and " in title for title in titles)
+    return (" + ".join(titles) if ambiguous else in_words(titles)) or "nothing"
 
 
 def baseline(summary: Summary) -> str:

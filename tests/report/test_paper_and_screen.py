@@ -71,7 +71,7 @@ def test_printed_pages_have_every_tables_last_column_and_the_bibtex(browser, req
     tables = [table.printed() for table in tables_of(folder).values()]
     assert any(table.folded for table in tables)
     for table in tables:
-        if table.folded and len(table.rows) > 20:
+        if table.folded and len(table.rows) > 15:
             assert letters(f"see report/{table.name}.csv") in text
             continue
         cells = [table.columns[-1].title, *(row[-1] for row in table.rows)]

@@ -257,3 +257,11 @@ def test_too_few_effective_draws_are_refused(mock, monkeypatch, samples, injecti
     monkeypatch.setattr(siren_marginal, "_CURVES", 4)
     with pytest.raises(InputError, match=message):
         siren_marginal.marginalised(mergers, FIDUCIAL, ("mock0", *"abcdefghijk"), "", "mine")
+
+
+def test_an_event_that_no_population_can_make_is_refused(mock):
+    events, rows, found = mock
+    light = events[0] * np.c_[[1, 1.5 / events[0][1].max(), 1, 1]]
+    mergers = Mergers([Draws(*each) for each in (light, *events[1:])], Draws(*rows[:, found]))
+    with pytest.raises(InputError, match=r"mine: .* under 2 or over 200"):
+        siren_marginal.marginalised(mergers, FIDUCIAL, tuple("abcdefghijkl"), "", "mine")

@@ -200,7 +200,8 @@ def _rulers(saved: Saved) -> Table:
                 value, error = ruler["value"], ruler["error"]
                 pull = Number(value / error, spec=".1f", signed=True) if error else None
                 fixed = Number(ruler["error_at_fixed_model"], spec=".4f")
-                rows.append([name, block, Number(value, error, ".4f", True), pull, fixed])
+                title = wording.block_title(saved.datasets[name], block)
+                rows.append([name, title, Number(value, error, ".4f", True), pull, fixed])
     titles = ours(block="Block", a_rd="a_rd", pull="Pull", fixed="Error at a fixed model")
     return Table(
         "ruler",
