@@ -66,7 +66,8 @@ class SpectralSirens(BlockLikelihood):
         if self.events_file is None:
             notes.append(
                 "GW: GWTC-3's samples are a third party's thinned copy, and its injections were "
-                "drawn from a neural network's fit to the detection probability of O3."
+                "drawn from a neural network's fit to the detection probability of O3. That fit's "
+                "own error is unknown, and not in ln B."
             )
         elif Path(str(self.injections_file)).suffix.lower() in HDF5:
             notes.append(

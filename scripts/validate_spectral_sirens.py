@@ -7,6 +7,7 @@ Usage: PYTHONPATH=tests python scripts/validate_spectral_sirens.py COMMAND, whic
 
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -185,9 +186,11 @@ def mocks(events: str, catalogs: str, truth: float = 1.8) -> None:
     found = []
     for seed in range(int(catalogs)):
         rng = np.random.default_rng(1000 + seed)
-        mergers = mock(plain.mock_events(int(events), 400, truth, rng), 1500 * int(events), rng)
-        found.append(interval(marginal_in_xi(Marginaliser.of(mergers, FIDUCIAL))) - np.log(truth))
-        print(f"{len(found)} catalogs: {offsets(np.array(found))}", flush=True)
+        mergers = mock(plain.mock_events(int(events), 600, truth, rng), 1500 * int(events), rng)
+        with suppress(InputError):
+            logs = marginal_in_xi(Marginaliser.of(mergers, FIDUCIAL))
+            found.append(interval(logs) - np.log(truth))
+            print(f"{len(found)} of {seed + 1} catalogs: {offsets(np.array(found))}", flush=True)
 
 
 def known(truth: float = 1.8) -> None:
