@@ -1,18 +1,16 @@
-# `compressed` with growth and lensing: 16 patterns and 24 elements.
+# The default catalog with growth rates, cosmic shear and modified gravity: 16 patterns, 60 elements.
 
-base: compressed
+base: geometry
 
 sectors:
-  E: [w_modes]
+  E: [w_modes, w_smooth]
   rd: [ruler]
-  SN: [survey_modes, low_z]
+  SN: [survey_trends, survey_offsets, low_z, sn_evolution]
   pert: [growth_modes]
 
 likelihood:
   cobaya_sectors.likelihoods.DESIBAO:
-  cobaya_sectors.likelihoods.CompressedCMB: {primordial: true}
-  cobaya_sectors.likelihoods.Growth:
+  cobaya_sectors.likelihoods.Planck2018:
   cobaya_sectors.likelihoods.CMBLensing:
-
-sampler:
-  Evidence: {precision: 0.02}
+  cobaya_sectors.likelihoods.Growth:
+  cobaya_sectors.likelihoods.KiDSLegacy:
