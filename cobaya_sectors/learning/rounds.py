@@ -291,7 +291,7 @@ class Learner:
         self, fit: Learned, draws: Sequence[tuple[Problem, Array]], changes: list[Changes | None]
     ) -> "_Test":
         misses: list[Array | None] = [None, None]
-        squares, known, lost = np.zeros((2, 2)), np.ones(len(draws), dtype=bool), 0.0
+        squares, known, missed = np.zeros((2, 2)), np.ones(len(draws), dtype=bool), list[Array]()
         for stage, (regression, own) in enumerate(zip(fit.stages, changes, strict=True)):
             if regression is None:
                 continue
@@ -304,13 +304,13 @@ class Learner:
                 np.sum((miss[own.known] @ metric(stage, fit.lmax)) ** 2),
                 np.sum(expected**2),
             )
-            lost += float(np.sum(own.missed[own.known] ** 2) / np.count_nonzero(own.known))
+            missed = list(own.missed[own.known])
         errors = np.full(len(draws), np.nan)
         for row in np.flatnonzero(known).tolist():
             problem, x = draws[row]
             own_misses = [None if each is None else each[row] for each in misses]
             errors[row] = log_likelihood_error(problem, x, fit.name, own_misses)
-        return _Test(errors, squares, math.sqrt(lost))
+        return _Test(errors, squares, missed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -319,7 +319,8 @@ class _Test:
     errors: Array
     # For each stage, the sum of the squared errors in the outputs, and what the jackknife expected.
     squares: Array
-    lost: float
+    # At each draw, the part of the spectra that the emulator's components miss, over the noise.
+    missed: list[Array]
 
 
 def _with_errors(fit: Learned, tests: Sequence[_Test]) -> Learned:
@@ -345,12 +346,15 @@ def _with_errors(fit: Learned, tests: Sequence[_Test]) -> Learned:
             f"Learning {fit.name} failed: after {fit.calls} calls, fresh ones still differ by "
             f"{rms:.2g} in ln L. {direct}"
         )
-    if last.lost > _MOST_LOST:
+    missed = np.array([row for test in tests[-2:] for row in test.missed] or [[0.0]])
+    if (typical := math.sqrt(np.vecdot(missed, missed).mean())) > _MOST_LOST:
         doubts.append(
             f"{fit.name} gives the CMB's spectra finer features than the builtin engine can "
-            f"hold, of about {last.lost:.1f}σ. {direct}"
+            f"hold, of about {typical:.1f}σ. {direct}"
         )
-    return replace(fit, stages=stages, rms_error=rms, lost=last.lost, doubts=tuple(doubts))
+    # The data's own noise lies along it, and only its mean over the posterior moves ln Z.
+    lost = float(np.linalg.norm(missed.mean(axis=0)))
+    return replace(fit, stages=stages, rms_error=rms, lost=lost, doubts=tuple(doubts))
 
 
 def _standard(box: Array) -> dict[str, Array]:
