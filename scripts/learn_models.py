@@ -12,21 +12,23 @@ from typing import Any
 from cobaya_sectors.catalog.catalog import Catalog
 from cobaya_sectors.catalog.learning import subject_of
 from cobaya_sectors.learning.rounds import Goal, Learner, Subject
-from cobaya_sectors.physics.cmb.emulator import LMAX
-from cobaya_sectors.physics.learned import SHIPPED, Learned
+from cobaya_sectors.physics.cmb.emulator import LMAX, fitted_emulator
+from cobaya_sectors.physics.learned import SHIPPED, Learned, shipped
 from cobaya_sectors.sectors.registry import MODELS
 
 # Each model's code, the most calls to make of it, and how many go into a round.
 CODES = {
-    "mnu": ("camb", 92, 16),
-    "neff": ("camb", 92, 16),
-    "ede": ("camb", 650, 64),
-    "electron_mass": ("classy", 68, 10),
+    "mnu": ("camb", 188, 16),
+    "neff": ("camb", 124, 16),
+    "ede": ("camb", 586, 64),
+    "electron_mass": ("classy", 74, 10),
 }
 # Its change is large and far from linear, and is learned better as a multiple of this parameter.
 NEUTRAL = {"ede": ("fde_zc", 0.0)}
 # A field that starts near the top of its potential, at π, waits there.
 POLES = {"ede": {"theta_i": 3.29}}
+# Beside mnu or curvature the ladder presses against the default prior, so the calls go past it.
+WIDER = {"electron_mass": {"me_ratio": {"prior": [0.93, 1.07]}}}
 CATALOGS = ("rivals", "ladder")
 # The model is also learned alone on these.
 OTHER_DATA = {
@@ -36,16 +38,23 @@ OTHER_DATA = {
 }
 
 
+def stale_fits() -> set[str]:
+    """Returns the models that were learned for other components of the emulator."""
+    return {name for name in CODES if shipped(name).basis != fitted_emulator().basis_label}
+
+
 def subject(name: str, folder: Path) -> Subject:
     alone = {"sectors": {MODELS[name].sector: [name]}, "likelihood": {}, "datasets": OTHER_DATA}
     contents: list[dict[str, Any]] = [alone, *({"base": each} for each in CATALOGS)]
-    catalogs = [Catalog.read(each | {"engine": CODES[name][0]}) for each in contents]
+    common = {"engine": CODES[name][0], "params": WIDER.get(name, {})}
+    catalogs = [Catalog.read(each | common) for each in contents]
+    stale = stale_fits() - {name}
     pairs = [
         (catalog, dataset, element)
         for catalog in catalogs
         for dataset in catalog.datasets
         for element in catalog.elements
-        if name in element.name.split("+")
+        if name in (names := element.name.split("+")) and stale.isdisjoint(names)
     ]
     found = subject_of(pairs, name, pairs[0][2].models, (), LMAX, folder)
     blank = replace(found.blank, poles=POLES.get(name, {}))
@@ -76,6 +85,9 @@ def main() -> None:
     learner = Learner(
         subject(name, arguments.folder), goal, lambda calls, *_: calls, arguments.workers
     )
+    if name not in stale_fits():
+        # This tells the first round which posteriors the present fit leaves uncovered.
+        learner.serves(shipped(name))
     learner.learn(ship)
 
 

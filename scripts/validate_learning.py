@@ -92,26 +92,33 @@ def evidence(catalog: Catalog, element: CatalogElement, precision: float = 0.02)
     return run_evidence(problem_of(catalog, element).model, {"seed": 1, "precision": precision})
 
 
-def learning_error(found: EvidenceRun) -> float:
-    errors = found.record.shared_errors or {}
-    return float(np.linalg.norm([e for key in errors if "learned" in key for e in errors[key]]))
+def error_of(found: EvidenceRun, plain: EvidenceRun) -> float:
+    """Returns the error of ln B against ΛCDM that the emulators and learned models quote."""
+    own, other = (each.record.shared_errors or {} for each in (found, plain))
+    parts = [np.subtract(own.get(key, 0.0), other.get(key, 0.0)) for key in own | other]
+    return float(np.linalg.norm(np.concatenate(parts)))
 
 
-def misses(ours: Catalog, code: Catalog, element: CatalogElement, count: int) -> Array:
-    """Returns ln L of the code less ours, at fresh draws from our posterior."""
-    samples = evidence(ours, element, 0.05).result.samples
+def misses(
+    ours: Catalog, code: Catalog, element: CatalogElement, count: int
+) -> tuple[Array, EvidenceRun]:
+    """Returns ln L of the code less ours, at fresh draws from our posterior, and that run."""
+    samples = (found := evidence(ours, element, 0.05)).result.samples
     x = samples.points[np.repeat(*resample(samples.weights, count, np.random.default_rng(2)))]
     real = problem_of(code, element).target().evaluate(x).log_likelihood
-    return real - problem_of(ours, element).evaluate(x).log_likelihood
+    return real - problem_of(ours, element).evaluate(x).log_likelihood, found
 
 
-def worded(found: Array, offset: Array) -> str:
-    """`offset` is the same in ΛCDM, which is the code's own and cancels in ln B."""
-    found = found - offset.mean()
+def worded(own: tuple[Array, EvidenceRun], plain: tuple[Array, EvidenceRun]) -> str:
+    """`plain` is the same in ΛCDM. Its mean is the code's own, and cancels in ln B."""
+    found, offset = own[0] - plain[0].mean(), plain[0]
     error = np.hypot(*(each.std(ddof=1) / len(each) ** 0.5 for each in (found, offset)))
     shift = logsumexp(found) - np.log(len(found))
     rms = np.sqrt(np.mean(found**2))
-    return f"rms {rms:.3f} at {len(found)} points; ln B moves by {shift:+.3f} ± {error:.3f}"
+    return (
+        f"rms {rms:.3f} at {len(found)} points; ln B moves by {shift:+.3f} ± {error:.3f}, "
+        f"and quotes {error_of(own[1], plain[1]):.3f}"
+    )
 
 
 def published(_: argparse.Namespace) -> None:
@@ -119,7 +126,7 @@ def published(_: argparse.Namespace) -> None:
         catalog = catalog_of(names, data)
         plain, own = (evidence(catalog, catalog.elements[i]) for i in (0, -1))
         lnB, samples = own.record.lnZ - plain.record.lnZ, own.result.samples
-        print(f"{names} on {', '.join(data)}: ln B {lnB:.2f} ± {learning_error(own):.2f}")
+        print(f"{names} on {', '.join(data)}: ln B {lnB:.2f} ± {error_of(own, plain):.2f}")
         order = problem_of(catalog, catalog.elements[-1]).priors.names
         for name in ("H0", next(iter(catalog.elements[-1].models[-1].parameters()))):
             values, about = samples.points[:, order.index(name)], (own.record.posterior or {})[name]
@@ -131,7 +138,7 @@ def published(_: argparse.Namespace) -> None:
 
 
 def shipped(arguments: argparse.Namespace) -> None:
-    offsets: dict[str, Array] = {}
+    offsets: dict[str, tuple[Array, EvidenceRun]] = {}
     for names in arguments.names:
         code = "classy" if "electron_mass" in names else "camb"
         data = DEFAULT | (LOCAL_H0 if names.endswith("@H0") else {})
@@ -170,14 +177,19 @@ def scatter(arguments: argparse.Namespace) -> None:
         for seed in range(1, 1 + arguments.trainings):
             with TemporaryDirectory() as folder:
                 os.environ[CACHE_VARIABLE] = folder
-                ours = with_learning(catalog, False, arguments.workers, Goal(seed=seed))
-                own = evidence(ours, ours.elements[0], 0.003)
-            found.append((own.record.lnZ, learning_error(own)))
-            print(
-                f"{name}, training {seed}: ln Z {found[-1][0]:.3f} ± {found[-1][1]:.3f}", flush=True
-            )
-        values, errors = np.transpose(found)
-        print(f"scatter {values.std(ddof=1):.3f}, quoted {np.sqrt(np.mean(errors**2)):.3f}")
+                goal = Goal(calls=arguments.calls, seed=seed)
+                ours = with_learning(catalog, False, arguments.workers, goal)
+                record = evidence(ours, ours.elements[0], 0.004).record
+            [errors] = (v for k, v in (record.shared_errors or {}).items() if "learned" in k)
+            # The last member is what no fit holds, so it is the same in every training.
+            found.append((record.lnZ, record.lnZ_err, np.linalg.norm(errors[:-1]), errors[-1]))
+            print(name, "ln Z {:.4f} ± {:.4f} ± {:.4f} ± {:.4f}".format(*found[-1]), flush=True)
+        values, *errors = np.transpose(found)
+        sampling, fit, lost = np.sqrt(np.mean(np.square(errors), axis=1))
+        print(
+            f"scatter {values.std(ddof=1):.4f}; quoted {sampling:.4f} for the sampling, "
+            f"{fit:.4f} for the fit and {lost:.4f} for what it cannot hold"
+        )
 
 
 def main() -> None:
@@ -189,6 +201,7 @@ def main() -> None:
     parser.add_argument("-p", "--packages-path", type=lambda text: str(Path(text).absolute()))
     parser.add_argument("--points", type=int, default=12)
     parser.add_argument("--trainings", type=int, default=4)
+    parser.add_argument("--calls", type=int, help="the most for each of the trainings")
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
     jobs[arguments.job](arguments)

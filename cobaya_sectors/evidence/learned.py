@@ -11,7 +11,7 @@ import numpy as np
 from cobaya_sectors.arrays import Array
 from cobaya_sectors.evidence.problem import ForwardModel, Known
 from cobaya_sectors.evidence.spectra_readers import spectra_readers
-from cobaya_sectors.physics.learned import Learned, ShipsLearned
+from cobaya_sectors.physics.learned import Learned
 from cobaya_sectors.physics.regression import MEMBERS
 from cobaya_sectors.weights import resample
 
@@ -98,8 +98,6 @@ def appraise(
                 shifts[stage] = np.concatenate([0 * errors[0], *errors])
         if not reach:
             continue
-        shipped = [model for model in problems[0].models if isinstance(model, ShipsLearned)]
-        far = [each.baseline_error for each in shipped if each.name in learned.models]
         in_rim = np.array([*reach.values()]) > RIM
         x = np.tile(points[rows[:few]], (1 + MEMBERS, 1))
         logs = _log_likelihoods(problems, x, learned.name, shifts).reshape(len(found), -1, few)
@@ -110,7 +108,7 @@ def appraise(
             members, rms = mean(change), math.sqrt(mean(np.sum(change**2, axis=0)))
             # Another package's likelihood is not asked, so it counts as wrong by the fit's rms.
             foreign = learned.rms_error * (len(problem.blocks) < len(problem.labels))
-            rest = math.hypot(foreign, learned.lost, *far)
+            rest = math.hypot(foreign, learned.lost)
             edge = [*reach][np.argmax(in_rim @ share)] if at_edge else None
             own.append(Appraisal(learned, edge, [*members.tolist(), rest], rms))
     return found

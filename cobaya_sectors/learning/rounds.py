@@ -54,6 +54,8 @@ _ROUGH = Settings(precision=0.1, max_calls=60_000, fallback=False)
 _TEMPERED, _OUTER_WEIGHT = 0.25, 0.05
 _CANDIDATES, _KEPT = 32, 2000
 _MOST_LOST = 0.5
+# The emulator's coordinates serve only to tell its error, for which this rough a value does.
+_PLACE_ERROR = 0.3
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,7 @@ class Learner:
         """Return the problems whose posteriors were not covered when last seen, or never seen."""
         order = random_stream(self._goal.seed).permutation(len(self._subject.problems)).tolist()
         wanting = [index for index, each in self._known.items() if not self._covered(each, fit)]
+        wanting.sort(key=lambda index: self._known[index].inside)
         return [index for index in order if index not in self._known] + wanting
 
     def learn(self, report: Callable[[Learned], None] = lambda fit: None) -> Learned:
@@ -192,20 +195,25 @@ class Learner:
                     "points from its prior to learn it. Narrow the prior to where it is defined."
                 )
             rows = self._near(changes)
-            data = (
-                changes.inputs[rows],
-                changes.outputs[rows],
-                metric(stage, blank.lmax),
-                len(blank.parameters),
-                zero,
-            )
-            stages[stage] = on_lead(partial(fit_regression, *data))
+            data = changes.inputs[rows], changes.outputs[rows], metric(stage, blank.lmax)
+            stages[stage] = on_lead(partial(fit_regression, *data, len(blank.parameters), zero))
             if stage:
-                x = changes.coordinates[rows] / FILLED
-                x[:, list(INPUTS).index("tau")] = 0
-                limits = np.array([x.min(axis=0, initial=-1), x.max(axis=0, initial=1)])
-                fit = replace(fit, limits=limits, basis=fitted_emulator().basis_label)
+                fit = self._located(fit, changes.inputs[rows], changes.coordinates[rows])
         return replace(fit, stages=tuple(stages), made_by=code.description)
+
+    def _located(self, fit: Learned, inputs: Array, coordinates: Array) -> Learned:
+        """Note where in the CMB emulator's range the calls lie."""
+        x = coordinates / FILLED
+        x[:, list(INPUTS).index("tau")] = 0
+        units = np.eye(len(INPUTS)) / _PLACE_ERROR
+        reference: Any = self._reference[1]
+        return replace(
+            fit,
+            limits=np.array([x.min(axis=0, initial=-1), x.max(axis=0, initial=1)]),
+            places=on_lead(partial(fit_regression, inputs, coordinates, units)),
+            origin=reference.coordinates.mean(axis=0),
+            basis=fitted_emulator().basis_label,
+        )
 
     def _near(self, changes: Changes) -> Indices:
         """Leave out the calls far from every posterior, where the changes may be huge."""

@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts2, chebvander
@@ -61,7 +61,7 @@ STANDARD_INPUTS = (("ombh2", "omch2", "H0"), ("ombh2", "omch2", "thetastar", "ns
 PRIMORDIAL = {"logA": 3.045, "ns": 0.967, "tau": 0.055}
 # The CMB emulator has τ in this range, and the changes hardly depend on it.
 DEPTHS = (0.021, 0.096)
-_STAGES = ("background", "perturbations")
+_REGRESSIONS = ("background", "perturbations", "places")
 
 
 def plain_density(params: Params, x: Array) -> Array:
@@ -85,6 +85,10 @@ class Learned:
     stages: tuple[Regression | None, Regression | None] = (None, None)
     # The lowest and highest coordinates of the CMB emulator at which its error has been learned.
     limits: Array = field(default_factory=lambda: np.array([[-1.0], [1.0]]))
+    # Those coordinates where the code was called: against the second stage's inputs, and their
+    # mean at the calls of its own ΛCDM.
+    places: Regression | None = None
+    origin: Array = field(default_factory=lambda: np.empty(0))
     # How far the code computed the spectra, and the label of the emulator's components.
     lmax: int = 0
     basis: str = ""
@@ -136,10 +140,11 @@ class Learned:
         return hashlib.sha256(weights).hexdigest()[:8]
 
     def write(self, path: Path) -> None:
-        apart = ("stages", "limits", "shifts", "made_by")
+        apart = ("stages", "limits", "places", "origin", "shifts", "made_by")
         about = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in apart}
         arrays = {"about": json.dumps(about), "limits": self.limits, "made_by": self.made_by}
-        for name, stage in zip(_STAGES, self.stages, strict=True):
+        arrays["origin"] = self.origin
+        for name, stage in zip(_REGRESSIONS, (*self.stages, self.places), strict=True):
             arrays |= stage.arrays(name) if stage else {}
         write_fit(path, FORMAT, arrays)
 
@@ -149,17 +154,16 @@ def read_learned(path: Path) -> Learned:
     found = read_fit(path, FORMAT)
     about = json.loads(str(found["about"]))
     about |= {key: tuple(value) for key, value in about.items() if isinstance(value, list)}
-    stages: Any = tuple(
-        Regression.read(found, name) if f"{name}.weights" in found else None for name in _STAGES
+    about |= {key: found[key] for key in ("limits", "origin", "made_by") if key in found}
+    background, perturbations, places = (
+        Regression.read(found, name) if f"{name}.weights" in found else None
+        for name in _REGRESSIONS
     )
-    return Learned(**about, stages=stages, limits=found["limits"], made_by=found["made_by"])
+    return Learned(**about, stages=(background, perturbations), places=places)
 
 
 class ShipsLearned:
     """This marks a built-in model whose changes scripts/learn_models.py has learned from a code."""
-
-    # The error of ln Z that comes from the emulator's own ΛCDM, where the model fits far from it.
-    baseline_error: ClassVar[float] = 0.0
 
 
 @cache

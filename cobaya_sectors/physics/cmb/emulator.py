@@ -275,8 +275,17 @@ def component_amplitudes(cosmology: Cosmology) -> Array:
 
 
 def component_errors(cosmology: Cosmology) -> Array:
-    """Returns the emulator's own errors of those, as (members, points, its components)."""
-    errors = fitted_emulator().regression.amplitude_errors(_frozen_coordinates(cosmology))
+    """Returns the emulator's own errors of those, as (members, points, its components).
+
+    A learned change is the code less the emulator. So it takes off the emulator's error at the
+    same point with that model alone and Λ, and puts back the error in ΛCDM.
+    """
+    errors_at = fitted_emulator().regression.amplitude_errors
+    errors = errors_at(_frozen_coordinates(cosmology))
+    for each in cosmology.learned:
+        if each.places is not None:
+            alone = each.places(each.inputs(1, cosmology.learned_inputs(1)))
+            errors += errors_at(each.origin[None]) - errors_at(np.clip(alone, *each.limits))
     return errors * amplitude(cosmology)[:, None]
 
 

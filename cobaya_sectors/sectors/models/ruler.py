@@ -100,8 +100,6 @@ class EarlyDarkEnergy(SectorModel, EngineChange, ShipsLearned):
     sector = SOUND_HORIZON.name
     engines = ("camb",)
     effects = Effect.EARLY_DARK_ENERGY
-    # With a local H0, CAMB 2.1's ln B is higher by this than on the emulator's CAMB 2.0.5.
-    baseline_error = 0.46
     params: ClassVar = {
         "fde_zc": sampled({"min": 0.001, "max": 0.5}, 0.05, 0.01, r"f_\mathrm{EDE}"),
         "log10_zc": sampled({"min": 3, "max": 4.3}, 3.56, 0.05, r"\log_{10} z_c"),
