@@ -184,7 +184,7 @@ def scatter(arguments: argparse.Namespace) -> None:
             # The last member is what no fit holds, so it is the same in every training.
             found.append((record.lnZ, record.lnZ_err, np.linalg.norm(errors[:-1]), errors[-1]))
             print(name, "ln Z {:.4f} ± {:.4f} ± {:.4f} ± {:.4f}".format(*found[-1]), flush=True)
-        values, *errors = np.transpose(found)
+        values, *errors = np.array(found).T
         sampling, fit, lost = np.sqrt(np.mean(np.square(errors), axis=1))
         print(
             f"scatter {values.std(ddof=1):.4f}; quoted {sampling:.4f} for the sampling, "

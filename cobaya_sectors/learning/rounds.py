@@ -354,7 +354,7 @@ def _with_errors(fit: Learned, tests: Sequence[_Test]) -> Learned:
             f"Learning {fit.name} failed: after {fit.calls} calls, fresh ones still differ by "
             f"{rms:.2g} in ln L. {direct}"
         )
-    missed = np.array([row for test in tests[-2:] for row in test.missed] or [[0.0]])
+    missed = np.array([row for test in tests[-2:] for row in test.missed] or [np.zeros(1)])
     if (typical := math.sqrt(np.vecdot(missed, missed).mean())) > _MOST_LOST:
         doubts.append(
             f"{fit.name} gives the CMB's spectra finer features than the builtin engine can "

@@ -33,5 +33,5 @@ def test_evidences_of_other_runs_on_the_code(name, more, lnB, parameter, mean, s
 
 
 def test_a_prior_beyond_the_calls_is_unresolved():
-    record = record_of(["electron_mass"], params={"me_ratio": {"prior": [1.07, 1.1]}})
+    record = record_of(["electron_mass"], params={"me_ratio": {"prior": [1.1, 1.13]}})
     assert "edge of what was learned of electron_mass" in " ".join(record.unresolved)
