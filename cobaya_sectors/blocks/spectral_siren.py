@@ -64,6 +64,13 @@ class Marginal:
         return axes * np.sqrt(sizes.clip(min=0))
 
     @cached_property
+    def slopes(self) -> Array:
+        """Return how ln d at each of `REDSHIFTS` moves the whitened numbers of the fiducial."""
+        space, steps = self.space, _RATIO_STEP * np.eye(len(REDSHIFTS))
+        above, below = (space.numbers(space.fiducial + each)[0] for each in (steps, -steps))
+        return (above - below) @ self.whitener / (2 * _RATIO_STEP)
+
+    @cached_property
     def as_bright(self) -> tuple[float, float]:
         """Return z and σ(ln d) of the bright siren that measures a constant friction as well.
 
@@ -99,6 +106,12 @@ class SpectralSirenBlock(LeastSquaresBlock, Emulated):
         rows = self._whitened(numbers)
         rest = 2 * (_HEADROOM - self._at(numbers)) - np.vecdot(rows, rows)
         return np.column_stack([rows, np.sqrt(rest)])
+
+    def outline(self, predictions: Predictions) -> Array:
+        """Return residuals that are linear in ln d. The numbers bend, and stop at their range."""
+        departure = RATIO.log_distance(predictions) - self.marginal.space.fiducial
+        rows = departure @ self.marginal.slopes
+        return rows if self.mock is None else rows - self.mock
 
     def simulate(self, predictions: Predictions, rng: np.random.Generator | None) -> Array:
         rows = self._whitened(self._numbers(predictions)[0])

@@ -20,7 +20,10 @@ from cobaya_sectors.data.siren_injections import Thresholds, read_injections
 from cobaya_sectors.data.spectral_siren import gwtc3, listed_events, read_mergers
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.evidence.audit import audit
+from cobaya_sectors.evidence.build import build_model
+from cobaya_sectors.evidence.execute import run_evidence
 from cobaya_sectors.evidence.learned import RIM, SHARE_IN_RIM
+from cobaya_sectors.evidence.problem import Problem
 from cobaya_sectors.evidence.target import Samples
 from cobaya_sectors.physics.propagation import DistanceRatio, ModifiedPropagation
 from cobaya_sectors.sectors.baseline import at_fiducial, cosmology
@@ -265,3 +268,19 @@ def test_an_event_that_no_population_can_make_is_refused(mock):
     mergers = Mergers([Draws(*each) for each in (light, *events[1:])], Draws(*rows[:, found]))
     with pytest.raises(InputError, match=r"mine: .* under 2 or over 200"):
         siren_marginal.marginalised(mergers, FIDUCIAL, tuple("abcdefghijkl"), "", "mine")
+
+
+def test_friction_beside_spectra_is_one_peak_with_the_evidence_of_a_grid():
+    catalog = {"sectors": {"GW": ["friction_modes"]}, "datasets": {"s": "SpectralSirens"}}
+    read = Catalog.read(catalog)
+    off, on = (build_model(read.model_input("s", each)) for each in read.elements)
+    runs = [run_evidence(each, {"seed": 1, "precision": 0.01}) for each in (off, on)]
+    assert runs[1].record.diagnostics["search"] == "one peak"
+    # The other data fix the rest so well that the sirens see one cosmology.
+    problem, samples = Problem.of(on), runs[1].result.samples
+    x = np.tile(samples.weights @ samples.points, (400, 1))
+    k = problem.priors.names.index("s_GW_1")
+    x[:, k] = on.prior.pdf[k].ppf((np.arange(400) + 0.5) / 400)
+    likelihood = np.exp(problem.blocks["SpectralSirens"].log_likelihood(problem.predict(x)))
+    lnB = runs[1].record.lnZ - runs[0].record.lnZ
+    assert lnB == pytest.approx(np.log(likelihood.mean() / likelihood[200]), abs=0.04)
