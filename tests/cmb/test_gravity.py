@@ -6,7 +6,10 @@ from inputs import SECTORS, log_likelihoods, model_of
 
 from cobaya_sectors.evidence.execute import run_evidence
 from cobaya_sectors.evidence.learned import RIM
+from cobaya_sectors.learning.changes import Comparison, projection
+from cobaya_sectors.physics import learned
 from cobaya_sectors.physics.cmb.anomalies import reach_of
+from cobaya_sectors.physics.cmb.emulator import SPECTRA, fitted_emulator
 from cobaya_sectors.physics.cmb.spectra import Spectra
 from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.gravity import ModifiedGravity
@@ -114,3 +117,17 @@ def test_an_evidence_quotes_the_error():
     # The validation script measures 0.055 at the Σ0 that these data want.
     [error] = record.shared_errors["CMB spectra under μ and Σ"]
     assert 0.02 < error < 0.08
+
+
+def test_learning_from_a_code_does_not_count_the_change_twice():
+    """A code that gives the builtin engine's own spectra leaves nothing to learn."""
+    universe, lmax = cosmology([MU_SIGMA], at_fiducial(**POINT, **CHANGED)), 2500
+    nodes = fitted_emulator().nodes.astype(int)
+    comparison, sizes = Comparison(learned.Learned("own", lmax=lmax), [MU_SIGMA], exact=True), []
+    for each in (universe, universe.without_gravity):
+        spectra = Spectra(frozenset(SPECTRA), lmax).of(each)
+        values = [spectra[name][:, nodes[nodes <= lmax]] for name in SPECTRA]
+        values.append(np.ones((1, learned.RMS.stop - learned.LENSING.start)))
+        outputs = comparison._perturbations(universe, np.hstack(values))[0]
+        sizes.append(np.linalg.norm(outputs[:, learned.SPECTRA] @ projection(lmax)[0]))
+    assert sizes[0] < 0.1 < 2 < sizes[1]
