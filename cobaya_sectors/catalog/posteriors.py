@@ -4,13 +4,14 @@ A quick run describes its posterior while its chains are in memory. For any othe
 when it is first needed, and kept in the run folder. Cobaya is imported only then.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -40,28 +41,72 @@ _SECONDS_EACH = 0.06
 _DIGITS = 9
 
 
-def described(
-    model: "Model", records: Sequence[RunRecord], runs: Sequence[PosteriorSamples]
-) -> tuple[Pooled, Description]:
+class Finished(NamedTuple):
+    """An element's model on one data set, with a record and samples for each run."""
+
+    model: "Model"
+    records: Sequence[RunRecord]
+    chains: Sequence[PosteriorSamples]
+
+
+def companions(records: Mapping[Names, Sequence[RunRecord]]) -> list[list[Names]]:
+    """Group the pairs that common draws connect. They share any further ones."""
+    groups, first = {pair: frozenset([pair]) for pair in records}, dict[str, Names]()
+    for pair, runs in records.items():
+        for label in (label for run in runs for label in run.common_draws):
+            merged = groups[pair] | groups[first.setdefault(label, pair)]
+            groups |= dict.fromkeys(merged, merged)
+    return sorted(map(sorted, set(groups.values())))
+
+
+def described(group: Sequence[Finished]) -> list[tuple[Pooled, Description]]:
+    """Return each of some `companions`' samples, with derived parameters, and what they say."""
     from cobaya_sectors.catalog.messages import naming
-    from cobaya_sectors.constraints.element import describe
+    from cobaya_sectors.constraints.element import describe, pooled
     from cobaya_sectors.evidence.build import without_mpi
     from cobaya_sectors.evidence.problem import Problem
 
-    known = information(records, [1.0] * len(records))
-    with naming(f"the constraints of {records[0].element} on {records[0].dataset}"), without_mpi():
-        return describe(Problem.of(model), runs, known.mean_lnL)
-
-
-def describe_fresh(job: "Job", records: Sequence[RunRecord], folder: Path | None) -> Description:
-    """Describe the runs whose chains the job has collected, just as their files would."""
-    assert job.chains is not None
-    runs = [chain_samples(job.model, chain) for chain in job.chains.values()]
-    samples, found = described(job.model, records, runs)
-    if folder is not None:
-        lnZ = (record.lnZ for record in records)
-        PooledFile.of(folder, job.dataset, job.element.name, lnZ).write(samples, found)
+    whose = [f"the constraints of {e.records[0].element} on {e.records[0].dataset}" for e in group]
+    with naming(whose[0]), without_mpi():
+        problems = [Problem.of(each.model) for each in group]
+        drawn = pooled(problems, [each.chains for each in group])
+    found = []
+    for each, problem, samples, name in zip(group, problems, drawn, whose, strict=True):
+        known = information(each.records, [1.0] * len(each.records))
+        with naming(name), without_mpi():
+            found.append((samples, describe(problem, samples, known.mean_lnL)))
     return found
+
+
+def describe_fresh(
+    jobs: Sequence["Job"], records: Sequence[Sequence[RunRecord]], folder: Path | None
+) -> dict[Names, Description]:
+    """Describe a family's runs whose chains the jobs have collected, just as their files would."""
+    job_of = {(job.dataset, job.element.name): job for job in jobs}
+    runs, found = dict(zip(job_of, records, strict=True)), {}
+    for pairs in companions(runs):
+        if any(len(job_of[pair].chains or ()) < len(runs[pair]) for pair in pairs):
+            continue
+        group = []
+        for pair in pairs:
+            model, chains = job_of[pair].model, (job_of[pair].chains or {}).values()
+            group.append(Finished(model, runs[pair], [chain_samples(model, c) for c in chains]))
+        for pair, (samples, description) in zip(pairs, described(group), strict=True):
+            found[pair] = description
+            if folder is not None:
+                lnZ = (record.lnZ for record in runs[pair])
+                PooledFile.of(folder, *pair, lnZ).write(samples, description)
+    return found
+
+
+def _without_model(
+    records: Sequence[RunRecord], chains: Sequence[PosteriorSamples]
+) -> tuple[Pooled, Description]:
+    from cobaya_sectors.constraints.intervals import constraints
+
+    samples = Pooled.of(chains, records[0].priors).varied()
+    size = effective_size(samples.weights)
+    return samples, Description(parameters=constraints(samples), fit=FitResult(), ess=size)
 
 
 def chain_samples(model: "Model", chain: "Chain") -> PosteriorSamples:
@@ -108,7 +153,7 @@ class Posteriors:
     def samples(self, dataset: str, element: str, fit: bool = True) -> Pooled:
         """Give the samples. Without `fit`, no model is built for their derived parameters."""
         file = self._file(dataset, element)
-        return (file and file.samples()) or self._described((dataset, element), fit)[0]
+        return (file and file.samples()) or self._described([(dataset, element)], fit)[0][0]
 
     def complete(
         self, pairs: Iterable[Names], workers: int | None = None, fit: bool = True
@@ -131,12 +176,17 @@ class Posteriors:
         missing = lacking()
         if missing and self.source:
             # Once, and not in every worker.
-            self._listed  # noqa: B018
-        seconds = _SECONDS_EACH if fit else 0.0
-        found = parallel_map(
-            lambda pair: self._described(pair, fit)[1], missing, seconds=seconds, workers=workers
-        )
-        attach(self.summary, dict(zip(missing, found, strict=True)))
+            self._companions  # noqa: B018
+        by_group = defaultdict(list)
+        for pair in missing:
+            by_group[self._group_of(pair, fit)].append(pair)
+
+        def work(pairs: list[Names]) -> list[tuple[Names, Description]]:
+            return [*zip(pairs, (each for _, each in self._described(pairs, fit)), strict=True)]
+
+        seconds = _SECONDS_EACH * len(missing) / len(by_group) if fit and missing else 0.0
+        found = parallel_map(work, [*by_group.values()], seconds=seconds, workers=workers)
+        attach(self.summary, {pair: each for group in found for pair, each in group})
         return True
 
     @cached_property
@@ -164,28 +214,46 @@ class Posteriors:
             )
         return runs
 
-    def _described(self, pair: Names, fit: bool) -> tuple[Pooled, Description]:
+    @cached_property
+    def _companions(self) -> dict[Names, tuple[Names, ...]]:
+        records = defaultdict(list)
+        for run in self._listed.values():
+            # The model of any other run cannot be built.
+            if run.root and beside(run.root, ".input.yaml").exists():
+                records[str(run.record.dataset), str(run.record.element)].append(run.record)
+        return {pair: tuple(group) for group in companions(records) for pair in group}
+
+    def _group_of(self, pair: Names, fit: bool) -> tuple[Names, ...]:
+        return self._companions.get(pair, (pair,)) if fit and self.source else (pair,)
+
+    def _described(self, pairs: list[Names], fit: bool) -> list[tuple[Pooled, Description]]:
+        """Describe pairs of one group. All its members take part, as they do in a fresh run."""
         if self.source is None:
-            return self._run_again(pair)
-        runs = self._runs(pair)
-        records = [run.record for run in runs]
-        chains = [read_samples(str(run.root), run.format) for run in runs]
-        if fit and (model := self.model(pair)):
-            samples, found = described(model, records, chains)
+            return [self._run_again(pair) for pair in pairs]
+        runs = {pair: self._runs(pair) for pair in self._group_of(pairs[0], fit)}
+        records = {pair: [run.record for run in own] for pair, own in runs.items()}
+        chains = {
+            pair: [read_samples(str(run.root), run.format) for run in own]
+            for pair, own in runs.items()
+        }
+        group = {
+            pair: Finished(model, records[pair], chains[pair])
+            for pair in runs
+            if fit and (model := self.model(pair))
+        }
+        found = dict(zip(group, described([*group.values()]), strict=True)) if group else {}
+        for pair in found:
             if file := self._file(*pair):
                 # A folder that may only be read gives the same results, more slowly.
                 with suppress(PermissionError):
-                    file.write(samples, found)
-        else:
-            from cobaya_sectors.constraints.intervals import constraints
-
-            samples = Pooled.of(chains, records[0].priors).varied()
-            size = effective_size(samples.weights)
-            found = Description(parameters=constraints(samples), fit=FitResult(), ess=size)
-        # The summaries of earlier releases lack these.
-        if not self.summary.datasets[pair[0]].elements[pair[1]].fit:
-            found.fit.update(information(records, [1.0] * len(records)))
-        return samples, found
+                    file.write(*found[pair])
+        for pair in pairs:
+            if pair not in found:
+                found[pair] = _without_model(records[pair], chains[pair])
+            # The summaries of earlier releases lack these.
+            if not self.summary.datasets[pair[0]].elements[pair[1]].fit:
+                found[pair][1].fit.update(information(records[pair], [1.0] * len(records[pair])))
+        return [found[pair] for pair in pairs]
 
     def _run_again(self, pair: Names) -> tuple[Pooled, Description]:
         from cobaya_sectors.catalog.run_folder import Place
@@ -197,7 +265,7 @@ class Posteriors:
         with TemporaryDirectory() as scratch:
             records = [job.run(seed, Path(scratch)) for seed in seeds]
             chains = [read_samples(Place(Path(scratch), *pair, seed).root) for seed in seeds]
-        return described(job.model, records, chains)
+        return described([Finished(job.model, records, chains)])[0]
 
     def model(self, pair: Names) -> "Model | None":
         """Give None for a run that is not ours, as its input may need what is not installed."""

@@ -240,12 +240,8 @@ def _run_family(
     whole = quick and len(seeds) == total
     jobs = [replace(study.job(*pair), chains={} if whole else None) for pair in pairs]
     done = [run_if_shared(jobs, seed, folder) for seed in seeds]
-    found = {
-        (job.dataset, job.element.name): describe_fresh(job, [each[k] for each in done], folder)
-        for k, job in enumerate(jobs)
-        if len(job.chains or ()) == total
-    }
     left = [seed for seed, records in zip(seeds, done, strict=True) if not records]
+    found = describe_fresh(jobs, [*zip(*done, strict=True)], folder) if whole and not left else {}
     records = [replace(record, diagnostics={}) for record in chain(*done)]
     return records, found, [([pair], left) for pair in pairs if left]
 

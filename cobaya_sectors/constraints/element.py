@@ -1,7 +1,10 @@
 """One element's constraints and best fit, from its samples and its model."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,21 +14,24 @@ from cobaya_sectors.averaging.pooled import Pooled
 from cobaya_sectors.constraints.derived import LABELS, derived
 from cobaya_sectors.constraints.intervals import constraints
 from cobaya_sectors.constraints.minimise import ChiSquared, minimise
+from cobaya_sectors.evidence.family import as_members, integrate_together
 from cobaya_sectors.evidence.identity import random_stream
-from cobaya_sectors.evidence.integrate import integrate
+from cobaya_sectors.evidence.integrate import drawn_again
 from cobaya_sectors.evidence.problem import Problem
 from cobaya_sectors.evidence.readers import PosteriorSamples
 from cobaya_sectors.evidence.surrogate import twin_of
-from cobaya_sectors.evidence.target import Samples, Settings
+from cobaya_sectors.evidence.target import Result, Samples, Settings
 from cobaya_sectors.sectors.registry import baseline_values, is_builtin
 from cobaya_sectors.weights import effective_size, resample
+
+Runs: TypeAlias = Sequence[PosteriorSamples]
 
 # So many effective samples give the ends of a 95% interval to 0.09σ, and an upper limit to 2%.
 ENOUGH, ENOUGH_AT_AN_EDGE = 1000, 4000
 # A parameter is near an edge if this share of it lies within so many deviations of one.
 _SHARE_NEAR, _NEAR = 0.005, 0.5
-# Of further draws: the rounds, the first one's σ(ln Z), and the calls of each.
-_MOST_ROUNDS, _PRECISION, _MOST_CALLS = 8, 0.02, 20_000
+# Of further draws: their σ(ln Z), and their calls in batches and point by point.
+_PRECISION, _MOST_CALLS = 0.02, (100_000, 20_000)
 # The samples among which fits start, and the starts: usually, and where a parameter has no bound.
 _CANDIDATES, _STARTS = (32, 512), (4, 24)
 # The rms error in ln L of a Boltzmann code's corrected twin, up to which it stands in for it.
@@ -34,17 +40,14 @@ _TWIN_ERROR = 0.1
 _CLEARANCE = 0.1
 
 
-def describe(
-    problem: Problem, runs: Sequence[PosteriorSamples], mean_lnL: float | None
-) -> tuple[Pooled, Description]:
-    """Return the samples, with the derived parameters that papers quote, and what they say."""
+def describe(problem: Problem, samples: Pooled, mean_lnL: float | None) -> Description:
+    """Return what the `pooled` samples say."""
     rng = random_stream("constraints", problem.fingerprint)
-    samples = pooled(problem, runs, rng)
     found, loose = constraints(samples), is_loose(problem, samples)
     drawn = Samples(samples.columns(problem.priors.names), samples.weights)
     chi2 = ChiSquared.of(problem, drawn)
     fit = _fit(problem, chi2, best_point(chi2, drawn, rng, loose), drawn, mean_lnL)
-    return samples, Description(parameters=found, fit=fit, ess=effective_size(samples.weights))
+    return Description(parameters=found, fit=fit, ess=effective_size(samples.weights))
 
 
 def is_loose(problem: Problem, samples: Pooled) -> bool:
@@ -57,24 +60,68 @@ def is_loose(problem: Problem, samples: Pooled) -> bool:
     return bool((samples.weights @ near > _SHARE_NEAR).any())
 
 
-def pooled(problem: Problem, runs: Sequence[PosteriorSamples], rng: np.random.Generator) -> Pooled:
-    """Join the runs, and draw more where they hold too few samples.
+def pooled(problems: Sequence[Problem], runs: Sequence[Runs]) -> list[Pooled]:
+    """Join each problem's runs, and draw more where they hold too few samples.
 
     A run stops when ln Z is precise, which can take far fewer draws than a 95% limit needs. Nor
     does ln Z notice a thin tail at an edge, so there the runs only show new draws where to start.
+    Several problems must be of one family, and share the new draws.
     """
-    priors, known = problem.described_priors, Pooled.of(runs, problem.described_priors)
-    cheap = problem if problem.on_builtin or problem.takes_batches else twin_of(problem.model)
-    if cheap is None or set(cheap.priors.names) != set(problem.priors.names):
-        cheap = problem
-    loose, size = is_loose(problem, known), effective_size(known.weights)
-    wanted = ENOUGH_AT_AN_EDGE if loose else ENOUGH - size
-    more = _more(problem, cheap, known, wanted, rng) if wanted > 0 and cheap.takes_batches else []
-    if not more and size < TOO_FEW and not problem.takes_batches:
-        more = _more(problem, problem, known, TOO_FEW - size, rng)
-    elif loose and sum(effective_size(run.weights) for run in more) >= wanted:
-        runs = []
-    return Pooled.of([_with_derived(cheap, run) for run in (*runs, *more)], priors).varied()
+    rng = random_stream("samples", *(each.fingerprint for each in problems))
+    posteriors = list(map(_Posterior, problems, runs))
+    lacking = [each for each in posteriors if each.wanted > 0 and each.cheap.takes_batches]
+    more = _more(lacking, rng)
+    for each in posteriors:
+        if each not in more and each.size < TOO_FEW and not each.problem.takes_batches:
+            each.cheap, each.wanted = each.problem, TOO_FEW - each.size
+            more |= _more([each], rng)
+    return [each.joined(more.get(each)) for each in posteriors]
+
+
+class _Posterior:
+    """A problem's runs, the effective samples that they lack, and where those are `cheap`."""
+
+    def __init__(self, problem: Problem, runs: Runs) -> None:
+        self.problem, self.runs = problem, runs
+        self.known = Pooled.of(runs, problem.described_priors)
+        twin = None if problem.on_builtin or problem.takes_batches else twin_of(problem.model)
+        alike = twin is not None and set(twin.priors.names) == set(problem.priors.names)
+        self.cheap = self._deriving = twin if twin and alike else problem
+        self.loose, self.size = is_loose(problem, self.known), effective_size(self.known.weights)
+        self.wanted = ENOUGH_AT_AN_EDGE if self.loose else ENOUGH - self.size
+
+    @property
+    def start(self) -> Samples:
+        return Samples(self.known.columns(self.cheap.priors.names), self.known.weights)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.cheap.priors.names, *self.cheap.model.derived_params]
+
+    def tilt(self, rng: np.random.Generator) -> Array | None:
+        """Return the slope that corrects ln L of `cheap`, or None if it cannot stand in."""
+        # Only the code itself gives its other derived parameters.
+        if not set(self.known.names) <= {*self.names, *derived(self.cheap, self.start.points[:1])}:
+            return None
+        if self.cheap is self.problem:
+            return np.zeros(len(self.cheap.priors))
+        return _tilt(self.problem, self.cheap, self.known, rng)
+
+    def as_run(self, result: Result, tilt: Array) -> PosteriorSamples:
+        assert result.columns is not None
+        x, names = result.samples.points, self.names
+        kept = [k for k, name in enumerate(names) if name in self.known.names]
+        weights = result.samples.weights * np.exp((x - result.peak) @ tilt)
+        points, labels = np.hstack([x, result.columns])[:, kept], dict(self.known.labels)
+        return PosteriorSamples([names[k] for k in kept], points, weights, labels)
+
+    def joined(self, more: PosteriorSamples | None) -> Pooled:
+        runs = [*self.runs, more] if more else self.runs
+        # A twin's tilt costs its draws a little of their worth.
+        if more and self.loose and effective_size(more.weights) > 0.9 * ENOUGH_AT_AN_EDGE:
+            runs = [more]
+        runs = [_with_derived(self._deriving, run) for run in runs]
+        return Pooled.of(runs, self.problem.described_priors).varied()
 
 
 def _with_derived(problem: Problem, run: PosteriorSamples) -> PosteriorSamples:
@@ -88,35 +135,29 @@ def _with_derived(problem: Problem, run: PosteriorSamples) -> PosteriorSamples:
 
 
 def _more(
-    problem: Problem, cheap: Problem, known: Pooled, wanted: float, rng: np.random.Generator
-) -> list[PosteriorSamples]:
-    """Draw from `cheap`: the problem itself, or its twin corrected by a few of the code's calls."""
-    names = [*cheap.priors.names, *cheap.model.derived_params]
-    start = Samples(known.columns(cheap.priors.names), known.weights)
-    # Only the code itself gives its other derived parameters.
-    if not set(known.names) <= {*names, *derived(cheap, start.points[:1])}:
-        return []
+    posteriors: Sequence[_Posterior], rng: np.random.Generator
+) -> dict[_Posterior, PosteriorSamples]:
+    """Draw what they lack, from each problem or from its twin corrected by a few calls."""
+    tilts = {each: tilt for each in posteriors if (tilt := each.tilt(rng)) is not None}
+    if not tilts:
+        return {}
+    problems, starts = [each.cheap for each in tilts], [each.start for each in tilts]
+    targets = [each.target() for each in (as_members(problems) if len(tilts) > 1 else problems)]
+    wanted = math.ceil(max(each.wanted for each in tilts))
+    calls = _MOST_CALLS[targets[0].slow]
+    settings = Settings(precision=_PRECISION, max_calls=calls, fallback=False, min_ess=wanted)
     # It takes about d² samples to start from them, in place of a new search.
-    warm = effective_size(known.weights) > (len(cheap.priors) + 2) ** 2
-    # No warm start fits a hierarchy, and its ladder costs less than the attempt.
-    first = start if warm and not cheap.target().hierarchy else None
-    tilt = np.zeros(len(cheap.priors)) if cheap is problem else _tilt(problem, cheap, known, rng)
-    kept = [k for k, name in enumerate(names) if name in known.names]
-    more: list[PosteriorSamples] = []
-    while tilt is not None and wanted > 0 and len(more) < _MOST_ROUNDS:
-        # The number of draws follows from the precision.
-        precision = _PRECISION / 1.3 ** len(more)
-        # A posterior that needs more than a warm start would cost as much as its runs again.
-        settings = Settings(precision=precision, max_calls=_MOST_CALLS, fallback=not warm)
-        result = integrate(cheap.target(), settings, rng, first)
-        if result.warnings or result.columns is None:
-            break
-        x = result.samples.points
-        weights = result.samples.weights * np.exp((x - result.peak) @ tilt)
-        points, labels = np.hstack([x, result.columns])[:, kept], dict(known.labels)
-        more.append(PosteriorSamples([names[k] for k in kept], points, weights, labels))
-        wanted -= effective_size(weights)
-    return more
+    if max(each.size for each in tilts) > (len(problems[0].priors) + 2) ** 2:
+        points, weights = zip(*((each.points, each.weights) for each in starts), strict=True)
+        known = Samples(np.vstack(points), np.concatenate(weights))
+        results = drawn_again(targets, known, settings, rng)
+    else:
+        results = [*integrate_together(problems, replace(settings, fallback=True), rng)]
+    return {
+        each: each.as_run(result, tilt)
+        for (each, tilt), result in zip(tilts.items(), results, strict=True)
+        if result and not result.warnings
+    }
 
 
 def _tilt(problem: Problem, twin: Problem, run: Pooled, rng: np.random.Generator) -> Array | None:

@@ -52,7 +52,7 @@ _QUOTED, _NOTABLE = 4.0, 0.25
 def profile(problem: Problem, runs: Sequence[PosteriorSamples], parameter: str) -> Profile:
     """Profile a sampled or a derived parameter, starting from the posterior's samples."""
     rng = random_stream("profile", problem.fingerprint, parameter)
-    samples = pooled(problem, runs, rng)
+    [samples] = pooled([problem], [runs])
     if parameter not in samples.names:
         raise InputError(f"{parameter} is constant, or not defined across the posterior.")
     marginal = constraints(samples)

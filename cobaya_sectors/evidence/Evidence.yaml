@@ -12,6 +12,8 @@ element:
 max_calls:
 # Whether a more general method takes over when the checks of the first one fail.
 fallback: true
+# The effective draws to make, if the precision takes fewer. The chain is thinned to half of them.
+min_ess: 0
 
 # For GetDist: the samples are uncorrelated and have no burn-in. Do not change.
 sampler_type: nested

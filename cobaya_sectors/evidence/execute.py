@@ -186,8 +186,10 @@ def run_family(problems: Sequence[Problem], options: Sequence[Options]) -> dict[
 
 def hash_of_run(problem: Problem, options: Any) -> str:
     """`options` is an `Options` or an `OtherMethod`."""
-    # Saved runs that leave `max_calls` at its default were hashed with this number.
+    # Saved runs that leave these two at their defaults were hashed so.
     given = asdict(options) | {"max_calls": options.max_calls or 1_000_000}
+    if not given.get("min_ess"):
+        given.pop("min_ess", None)
     return digest([problem.fingerprint, given])
 
 
@@ -202,7 +204,12 @@ def _settings(problem: Problem, options: Options) -> Settings:
     max_calls = options.max_calls or (
         _MAX_CALLS_IN_BATCHES if problem.takes_batches else Settings.max_calls
     )
-    return Settings(precision=math.sqrt(variance), max_calls=max_calls, fallback=options.fallback)
+    return Settings(
+        precision=math.sqrt(variance),
+        max_calls=max_calls,
+        fallback=options.fallback,
+        min_ess=options.min_ess,
+    )
 
 
 def _check_batches(problem: Problem, result: Result) -> None:

@@ -4,6 +4,7 @@ Several integrands with the same priors may take the same draws. The proposal th
 of their posteriors, and each has its own weights, error and checks.
 """
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -102,6 +103,11 @@ class Draws:
 
     def __len__(self) -> int:
         return self.replicates.size
+
+    @property
+    def label(self) -> str:
+        """Equal points have equal labels, in whichever process or folder."""
+        return hashlib.sha256(self.chunks[0].x[:4].tobytes()).hexdigest()[:12]
 
     def joined(self, name: str) -> Array:
         """One field of all the chunks."""
@@ -236,7 +242,8 @@ def _draws_needed(variance: float, settings: Settings) -> float:
     """Return the draws that give the precision. Sobol points gain only in long replicates."""
     # The gain is counted as 1.4, so that a second round of draws is seldom needed.
     random = variance / settings.precision**2
-    return max(random / 1.4, min(random, 128 * _REPLICATES), 10 / settings.precision)
+    precise = max(random / 1.4, min(random, 128 * _REPLICATES), 10 / settings.precision)
+    return max(precise, settings.min_ess * (1 + variance))
 
 
 def _refit(
@@ -347,18 +354,26 @@ def measure(
             Draws.__add__, draws, Draws.take(integrands, proposal, size, replicates, rng)
         )
 
-    def errors() -> list[float]:
+    def passed() -> list[Draws]:
         """More draws are spent only for those integrands that have passed so far."""
-        return [each.lnZ_err for each in draws if not doubts(each, efficiency, harmless)]
+        return [each for each in draws if not doubts(each, efficiency, harmless)]
 
-    if (extra := int(min(fewest - len(draws[0]), affordable()) / size)) > 0 and errors():
+    if (extra := int(min(fewest - len(draws[0]), affordable()) / size)) > 0 and passed():
         add(extra)
-    while (error := max(errors(), default=0.0)) > settings.precision:
-        growth = np.clip(1.5 * (error / settings.precision) ** 2 - 1, 0.5, 3)
+    while growth := max((_growth(each, settings) for each in passed()), default=0.0):
         if (more := int(min(growth * len(draws[0]), affordable()) / size)) < 1:
             break
         add(more)
     return draws
+
+
+def _growth(draws: Draws, settings: Settings) -> float:
+    """Return by what share the draws are to grow, which is 0 once they are enough."""
+    if draws.lnZ_err > settings.precision:
+        return float(np.clip(1.5 * (draws.lnZ_err / settings.precision) ** 2 - 1, 0.5, 3))
+    if draws.ess < settings.min_ess:
+        return settings.min_ess / draws.ess - 1 + 2 / _REPLICATES
+    return 0.0
 
 
 def doubts(draws: Draws, efficiency: float = _MIN_EFFICIENCY, harmless: float = 0.0) -> list[str]:

@@ -1,6 +1,6 @@
 """The evidence of a target. Nothing here knows of Cobaya."""
 
-import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -28,7 +28,9 @@ _LOOSE = 0.12
 _CLOSE_FIT = 0.25
 # Posteriors may share draws if their peaks are within this many widths of a central one.
 _NEAR = 3.5
-_LADDER, _ONE_PEAK, _ANNEALING = "ladder", "one peak", "annealing"
+# A fit to a posterior's own samples is given up if a smaller share of its trial draws is effective.
+_TRIAL, _HOPEFUL = 512, 0.3
+_LADDER, _ONE_PEAK, _ANNEALING, _WARM_START = "ladder", "one peak", "annealing", "warm start"
 
 
 def integrate(
@@ -69,7 +71,7 @@ def integrate(
 
 
 def integrate_in_common(
-    targets: Sequence[Target], settings: Settings, rng: np.random.Generator
+    targets: Sequence[Target], settings: Settings, rng: np.random.Generator, anneal: bool = True
 ) -> list[Result | None]:
     """Compute evidences from common draws, with None for each target that needs `integrate`.
 
@@ -86,12 +88,10 @@ def integrate_in_common(
             if doubts:
                 continue
             result = _result(each, settings, search, peaks[each], (draws, []), [])
-            # Equal points have equal labels, in whichever process or folder.
-            label = hashlib.sha256(draws.chunks[0].x[:4].tobytes()).hexdigest()[:12]
             # What a common annealing may leave unseen is common too.
             parts = draws.deviations * (result.lnZ_err / draws.lnZ_err)
             if not result.warnings:
-                common = {label: parts.tolist()} if len(members) > 1 else {}
+                common = {draws.label: parts.tolist()} if len(members) > 1 else {}
                 results[each] = replace(result, common_draws=common)
 
     for group in _overlapping({each: own[0] for each, own in peaks.items() if own}):
@@ -105,7 +105,7 @@ def integrate_in_common(
             # Those that the common draws did not serve draw alone, and need no second search.
             for each in (each for each in members if each not in results):
                 keep(path, [each], _measured(path, [each], peaks[each][:1], settings, rng))
-        if len(members := [each for each in group if not paths[each]]) > 1:
+        if anneal and len(members := [each for each in group if not paths[each]]) > 1:
             variation = np.max([variations[each] for each in members], axis=0)
             refitted = refitted_parameters(members[0], peaks[members[0]][0], variation, rng)
             known = [peaks[each] for each in members]
@@ -113,6 +113,27 @@ def integrate_in_common(
             peaks.update(zip(members, found, strict=True))
             keep(_ANNEALING, members, measured)
     return [results.get(each) for each in integrands]
+
+
+def drawn_again(
+    targets: Sequence[Target], known: Samples, settings: Settings, rng: np.random.Generator
+) -> list[Result | None]:
+    """Sample posteriors anew by a quick method, with None for each that none serves.
+
+    `known` are samples of their sum. Several targets are as in `integrate_in_common`.
+    """
+    if targets[0].hierarchy:
+        # No bent Gaussian fits a hierarchy, and its ladder costs less than the attempt.
+        return integrate_in_common(targets, settings, rng, anneal=False)
+    integrands = [Integrand(target) for target in targets]
+    proposal = _warm_proposal(known, targets[0].priors)
+    if importance.pooled(Draws.take(integrands, proposal, _TRIAL, 1, rng)).ess < _HOPEFUL * _TRIAL:
+        return [None] * len(targets)
+    measured = importance.sample(integrands, proposal, settings, rng, attempts=2)
+    return [
+        None if own[1] else _result(each, settings, _WARM_START, [], own, [])
+        for each, own in zip(integrands, measured, strict=True)
+    ]
 
 
 def _overlapping(peaks: dict[Integrand, Peak]) -> Iterator[list[Integrand]]:
@@ -175,7 +196,7 @@ def _attempts(
         [measured] = importance.sample(
             [integrand], proposal, settings, rng, _tries(target, settings)
         )
-        yield "warm start", [], *measured
+        yield _WARM_START, [], *measured
     peaks = distinct([*known, *find_peaks(integrand, settings.max_calls // 2, rng)])
     if target.sweep:
         peaks = swept_peaks(integrand, peaks, settings.max_calls // 2, rng)
@@ -202,8 +223,14 @@ def _annealed(
     """Return each integrand's peaks, with those that annealing adds, and its draws."""
     annealing = Annealing(integrands, peaks, refitted, adapt_all, settings, rng)
     measured, first = annealing.sample(), integrands[0]
-    plain = [k for k, own in enumerate(annealing.peaks) if len(own) == 1 and not measured[k][1]]
-    if plain and first.dimension <= _MOST_BENT and not first.target.slow:
+    if first.dimension > _MOST_BENT or first.target.slow:
+        return annealing.peaks, measured
+    # Members that passed in different attempts have different draws, which cannot be pooled.
+    by_draws = defaultdict(list)
+    for k, (drawn, doubts) in enumerate(measured):
+        if len(annealing.peaks[k]) == 1 and not doubts:
+            by_draws[drawn.label].append(k)
+    for plain in by_draws.values():
         members, draws = [integrands[k] for k in plain], [measured[k][0] for k in plain]
         for k, own in zip(plain, importance.remeasured(members, draws, settings, rng), strict=True):
             measured[k] = own, []

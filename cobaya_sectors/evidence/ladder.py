@@ -35,7 +35,8 @@ _ROUGH = 10.0
 _STEP = 1e-5
 # The Gaussian is a mixture of these multiples of its width, in these shares.
 _WIDTHS, _SHARES = np.array([1.0, 1.3, 2.0]), np.array([24, 7, 1]) / 32
-_PILOT = 256
+# A pilot corrects a Gaussian that it finds wrong by the second number of its own errors.
+_PILOT, _CLEAR = 256, 3.0
 # Draws that look for a heavy tail at this precision. A coarser one needs fewer in proportion.
 _PROBES, _PROBED_PRECISION = 4096, 0.02
 # Below this width in z, times 1 + |z|, a posterior is about 2σ or more from its prior's bounds.
@@ -73,6 +74,8 @@ class Ladder:
         self._unsorted, self._others = np.argsort(order), slice(len(places) - 1, None)
         self._loose = (uniform & ~tight)[order]
         self._flat, self._peak = tight[order] & (np.arange(d) > 0), peak.z[order]
+        # Of the noise that makes the draws: a pilot may correct what the curvature says.
+        self._shift, self._stretch = np.zeros(d - 1), np.ones(d - 1)
         self._unit = np.exp(-(self._peak**2) / 2) / np.sqrt(2 * np.pi)
         start = np.where(self._flat, ndtr(self._peak) / self._unit, self._peak)
         points = np.tile(start, (len(_RUNGS), 1))
@@ -138,7 +141,8 @@ class Ladder:
         """The first coordinate of `cube` gives the scale, and the second picks a width."""
         edges, others = np.append(0, self._masses.cumsum()), self._others
         quantiles = np.interp(cube[0], edges, np.linspace(0, 1, _CELLS + 1))
-        noise = ndtri(cube[2:]).T * _WIDTHS[_SHARES.cumsum()[:-1].searchsorted(cube[1])][:, None]
+        plain = ndtri(cube[2:]).T * _WIDTHS[_SHARES.cumsum()[:-1].searchsorted(cube[1])][:, None]
+        noise = self._shift + self._stretch * plain
         between = quantiles.clip(_RUNGS[0], _RUNGS[-1])
         root, amplitudes = self._root(between), slice(others.start)
         centre = self._mean(between) + np.vecdot(root[..., amplitudes], noise[:, None, amplitudes])
@@ -150,18 +154,33 @@ class Ladder:
         rest += np.vecdot(root[:, others, others], noise[:, None, others])
 
         logs = np.log(_SHARES / _WIDTHS ** noise.shape[1])
-        log_ratio = logsumexp(logs - np.vecdot(noise, noise)[:, None] / (2 * _WIDTHS**2), axis=1)
+        log_ratio = logsumexp(logs - np.vecdot(plain, plain)[:, None] / (2 * _WIDTHS**2), axis=1)
+        log_ratio -= np.log(self._stretch).sum()
         log_ratio += np.log(_CELLS * self._masses[edges[1:-1].searchsorted(cube[0])])
         log_ratio -= np.log(root.diagonal(axis1=1, axis2=2)).sum(axis=1)
         log_ratio += np.sum(np.where(self._flat, self._peak, points)[:, 1:] ** 2, axis=1) / 2
         inside = (np.abs(points * self._unit - 0.5) < 0.5).all(axis=1, where=self._flat)
         z = self._to_gaussian(points[inside])
-        return z.T, z, log_ratio[inside], inside
+        return noise[inside].T, z, log_ratio[inside], inside
+
+    def _corrected(self, pilot: Draws) -> bool:
+        """Move and widen the noise where a pilot shows a skewed posterior, and tell if it did."""
+        if pilot.ess < _PILOT / 16:
+            return False
+        noise, weights = pilot.joined("t"), pilot.weights / pilot.weights.sum()
+        mean, error = weights @ noise, pilot.ess**-0.5
+        width = np.sqrt(weights @ (noise - mean) ** 2)
+        wrong = np.hypot(mean, np.sqrt(2) * (width - 1).clip(min=0)) > _CLEAR * error
+        self._shift = np.where(wrong, mean, 0.0)
+        self._stretch = np.where(wrong, width.clip(min=1), 1.0)
+        return bool(wrong.any())
 
     def measure(self, settings: Settings, rng: np.random.Generator) -> list[Measured]:
         integrands = self._integrands
         integrands[0].report("sampling along the scale")
         pilot = Draws.take(integrands, self, _PILOT, 1, rng)
+        if self._corrected(importance.pooled(pilot)):
+            pilot = Draws.take(integrands, self, _PILOT, 1, rng)
         together = importance.pooled(pilot)
         variance, spread = together.variance, importance.spread_of(pilot, together)
         draws = importance.measure(

@@ -10,7 +10,7 @@ from cobaya_sectors.options import require_flag, require_integer, require_number
 
 _WHERE = "sampler: Evidence"
 # Every draw is kept in memory.
-_MOST_CALLS = 10_000_000
+_MOST_CALLS, _MOST_ESS = 10_000_000, 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +21,7 @@ class Options:
     precision: float = Settings.precision
     max_calls: int | None = None
     fallback: bool = Settings.fallback
+    min_ess: int = Settings.min_ess
     dataset: str | None = None
     element: str | None = None
 
@@ -42,6 +43,7 @@ class Options:
         calls = int(calls) if isinstance(calls, float) and calls.is_integer() else calls
         if calls is not None:
             given["max_calls"] = require_integer(calls, f"{_WHERE}: max_calls", 1000, _MOST_CALLS)
+        given["min_ess"] = require_integer(given["min_ess"], f"{_WHERE}: min_ess", 0, _MOST_ESS)
         require_flag(given["fallback"], f"{_WHERE}: fallback")
         for label in ("dataset", "element"):
             if not isinstance(given[label], str | None):

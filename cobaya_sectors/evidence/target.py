@@ -166,11 +166,13 @@ class Settings:
         precision: The σ(ln Z) to reach.
         max_calls: The most likelihood calls to make.
         fallback: Whether a more general method takes over when the checks of the first one fail.
+        min_ess: The effective draws to make, if the precision takes fewer and the calls allow.
     """
 
     precision: float = 0.01
     max_calls: int = 1_000_000
     fallback: bool = True
+    min_ess: int = 0
 
 
 @dataclass(frozen=True, eq=False)

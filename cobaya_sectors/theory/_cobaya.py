@@ -179,7 +179,7 @@ class ClassyWithOwnDerived(classy):
 class SelfSeededSampler(Sampler):
     """A sampler with its own random streams, whose `max_calls` may change when it resumes."""
 
-    _at_resume_prefer_new = [*Sampler._at_resume_prefer_new, "max_calls"]  # noqa: RUF012
+    _at_resume_prefer_new = [*Sampler._at_resume_prefer_new, "max_calls", "min_ess"]  # noqa: RUF012
 
     def _set_rng(self) -> None:
         """Skip Cobaya's streams, which depend on the number of ranks."""

@@ -9,7 +9,7 @@ import cobaya_sectors
 from cobaya_sectors.catalog.catalog import Catalog
 from cobaya_sectors.catalog.jobs import Job
 from cobaya_sectors.cli import main
-from cobaya_sectors.constraints.element import describe
+from cobaya_sectors.constraints.element import describe, pooled
 from cobaya_sectors.constraints.profile import profile
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.evidence.build import build_model
@@ -65,7 +65,7 @@ def test_a_profile_changes_valley_where_another_is_lower():
         found.delta_chi2, np.minimum(a**2 + 1, ((a - 2) / 0.7) ** 2), atol=0.01
     )
     # A fit ends within 0.001 of the lowest χ².
-    assert valleys(**describe(problem, runs, None)[1].fit.best) < 1e-3
+    assert valleys(**describe(problem, *pooled([problem], [runs]), None).fit.best) < 1e-3
 
 
 @pytest.mark.parametrize("batches", [True, False])

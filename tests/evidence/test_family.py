@@ -11,8 +11,9 @@ from cobaya_sectors.averaging.aggregate import aggregate, summarise
 from cobaya_sectors.catalog.jobs import run_together
 from cobaya_sectors.catalog.run import Study, run
 from cobaya_sectors.evidence import execute, importance
+from cobaya_sectors.evidence.annealing import Annealing
 from cobaya_sectors.evidence.family import as_members, integrate_together
-from cobaya_sectors.evidence.integrate import integrate, integrate_in_common
+from cobaya_sectors.evidence.integrate import drawn_again, integrate, integrate_in_common
 from cobaya_sectors.evidence.peaks import find_peaks
 from cobaya_sectors.evidence.priors import Priors
 from cobaya_sectors.evidence.problem import Problem
@@ -250,6 +251,67 @@ def test_members_share_an_annealing_and_each_keeps_its_own_second_peak():
         assert result.diagnostics["search"] == "annealing"
         assert result.diagnostics["peaks"] > 1
         assert abs(result.lnZ - truth) < 3 * result.lnZ_err
+
+
+def test_members_that_pass_in_different_attempts_of_an_annealing_are_all_served(monkeypatch):
+    checked, attempts = Annealing._checked, []
+
+    def doubting_one_at_first(self, proposal, draws):
+        attempts.append(found := checked(self, proposal, draws))
+        return found if len(attempts) > 1 else [(found[0][0], ["doubted"]), *found[1:]]
+
+    monkeypatch.setattr(Annealing, "_checked", doubting_one_at_first)
+    # The later draws are more, as they are after a real failure.
+    monkeypatch.setattr(importance, "_draws_needed", lambda *_: 2048 * (1 + len(attempts)))
+    datasets = np.array([[4, 1, 0, 2], [4.5, 1.5, -0.5, 2], [3.5, 0, 1, 3]])
+    targets = [
+        least_squares(
+            lambda x, y=y: y - np.column_stack([np.exp(2 * x[:, 0]), x[:, 1:]]) @ DESIGN.T
+        )
+        for y in datasets
+    ]
+    first, *others = integrate_in_common(targets, SETTINGS, np.random.default_rng(1))
+    assert len(attempts) == 2
+    for result, target in zip([first, *others], targets, strict=True):
+        alone = integrate(target, SETTINGS, np.random.default_rng(2))
+        assert abs(result.lnZ - alone.lnZ) < 4 * np.hypot(result.lnZ_err, alone.lnZ_err)
+
+
+def test_the_ladder_corrects_a_skewed_parameter_and_makes_the_draws_asked_for():
+    """c has a log-uniform prior, and a likelihood that is far wider above its peak than below."""
+    priors = Priors({"a": stats.uniform(-1, 1), "b": stats.norm(), "c": stats.loguniform(0.1, 10)})
+
+    def skewed(c):
+        return np.log(c) * (2.5 - 1.5 * np.tanh(np.log(c) / 2))
+
+    def residuals(x):
+        return np.column_stack([np.exp(x[:, 0]) * x[:, 1], skewed(x[:, 2])])
+
+    target = replace(least_squares(residuals, (0, 1)), priors=priors)
+    settings = replace(SETTINGS, fallback=False, min_ess=20_000)
+    result = integrate(target, settings, np.random.default_rng(1))
+    shares = (np.arange(4000) + 0.5) / 4000
+    of_c = np.exp(-(skewed(0.1 * 100**shares) ** 2) / 2).mean()
+    truth = np.log(of_c * np.mean((1 + np.exp(-2 * shares)) ** -0.5))
+    assert (result.diagnostics["search"], result.warnings) == ("ladder", [])
+    assert 20_000 <= result.ess < 30_000
+    assert abs(result.lnZ - truth) < 4 * result.lnZ_err < 0.02
+
+
+def test_a_family_draws_its_further_samples_once_and_alike_from_its_files(tmp_path, monkeypatch):
+    """So coarse a precision leaves every member too few samples."""
+    catalog, sizes = SMALL | {"seeds": [1], "sampler": {"Evidence": {"precision": 0.2}}}, []
+
+    def noting(targets, *arguments):
+        sizes.append(len(targets))
+        return drawn_again(targets, *arguments)
+
+    monkeypatch.setattr("cobaya_sectors.constraints.element.drawn_again", noting)
+    unbroken = run(catalog, tmp_path, workers=1)
+    assert sizes == [4, 4]
+    assert all(each.ess > 1000 for each in unbroken.datasets["des"].elements.values())
+    (tmp_path / "runs/des/low_z/posterior.npz").unlink()
+    assert dict(run(catalog, tmp_path, workers=2)) == dict(unbroken)
 
 
 def on_spectra(sectors):

@@ -24,9 +24,11 @@ from cobaya_sectors.theory.full_spectra import FullSpectra
 # By key, a fit or the reason why there is none.
 Fits: TypeAlias = dict[str, GroupFit | str]
 
-# A variance needs many more draws than ln Z does. So a quick fit takes further seeds until d_G has
-# this error, which leaves about 0.04 in Nσ, or until it has made so many calls.
-_DIMENSION_ERROR, _CALLS, _MOST_SEEDS = 0.05, 120_000, 40
+# A variance needs many more draws than ln Z does, so each quick run makes this many effective ones.
+_MIN_ESS = 6000
+# It takes further seeds until d_G has this error, which leaves about 0.04 in Nσ, or until it has
+# made so many calls.
+_DIMENSION_ERROR, _CALLS, _MOST_SEEDS = 0.05, 150_000, 40
 # One group alone can have a far harder posterior than all the data have. It is then marked.
 _MAX_CALLS = 1_000_000
 _SECONDS_PER_QUICK_BATCH = 0.5
@@ -46,6 +48,8 @@ class Task:
         catalog = data.part(group)
         if (sampler := catalog.sampler).name == "Evidence":
             limits: dict[str, Any] = {"max_calls": _MAX_CALLS}
+            if data.problem.takes_batches:
+                limits["min_ess"] = _MIN_ESS
             # On full spectra, the search behind the ladder of w_smooth takes minutes.
             spectra = any(isinstance(data.problem.labels[label], FullSpectra) for label in group)
             if spectra and any(model.hierarchy for model in element.models):
