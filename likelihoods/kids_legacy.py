@@ -15,7 +15,7 @@ from cobaya_sectors.data.shear import kids_summary, read_kids
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.options import require_choice, require_number
 from cobaya_sectors.physics.growth import GrowthGrid
-from cobaya_sectors.physics.shear_power import FEEDBACK_RANGES, HEATING
+from cobaya_sectors.physics.shear_power import FEEDBACK_RANGES, HEATING, HEATING_PRIOR
 from cobaya_sectors.sectors.baseline import sampled
 from cobaya_sectors.sectors.model import SectorModel
 from cobaya_sectors.theory.likelihood import Variant
@@ -29,9 +29,10 @@ _WIDEST = 3
 class KiDSLegacy(StructureLikelihood):
     """KiDS-Legacy's 126 COSEBIs (arXiv:2503.19441), as a normalised Gaussian.
 
-    Feedback is sampled, as `logT_AGN`. The redshifts' shifts and the alignments are marginalised.
+    The redshifts' shifts and the alignments are marginalised, and so is feedback unless `sampled`.
     """
 
+    feedback: str
     nonlinear: str
     nuisance_widths: float
 
@@ -40,7 +41,10 @@ class KiDSLegacy(StructureLikelihood):
         cls, defaults: dict[str, Any], input_options: Any = None
     ) -> dict[str, Any]:
         found = super().get_modified_defaults(defaults, input_options)
-        heating = sampled({"min": 7.3, "max": 8.3}, 7.7, 0.1, r"\log_{10} T_\mathrm{AGN}")
+        if (defaults | (input_options or {}))["feedback"] != "sampled":
+            return found
+        lowest, highest = HEATING_PRIOR
+        heating = sampled({"min": lowest, "max": highest}, 7.7, 0.1, r"\log_{10} T_\mathrm{AGN}")
         return found | {"params": found["params"] | {HEATING: heating}}
 
     @classmethod
@@ -52,12 +56,15 @@ class KiDSLegacy(StructureLikelihood):
         return kids_summary() if self.source == "summary" else read_kids(self.release_files())
 
     def initialize(self) -> None:
+        require_choice(self.feedback, ("marginalised", "sampled"), f"{self.get_name()}: feedback")
         require_choice(self.nonlinear, ("hmcode", "cut"), f"{self.get_name()}: nonlinear")
         require_number(self.nuisance_widths, f"{self.get_name()}: nuisance_widths", 0, _WIDEST)
         super().initialize()
-        self.params = {HEATING: None}
+        self.params = {HEATING: None} if self.feedback == "sampled" else {}
 
     def initialize_with_provider(self, provider: Provider) -> None:
+        if self.feedback != "sampled" and HEATING in provider.model.parameterization.input_params():
+            raise InputError(f"params: {HEATING} needs `feedback: sampled` in {self.get_name()}.")
         super().initialize_with_provider(provider)
         self.require_within(provider.model, dict([FEEDBACK_RANGES["T"]]), "", "")
         for theory in provider.model.components:
@@ -66,15 +73,20 @@ class KiDSLegacy(StructureLikelihood):
             if names := [name for name, value in given.items() if "feedback" in str(value)]:
                 raise InputError(
                     f"extra_args: {names[0]} adds feedback to the matter spectrum, and so does "
-                    f"{self.get_name()}, by {HEATING}. Remove {names[0]}."
+                    f"{self.get_name()}. Remove {names[0]}."
                 )
 
     def block_on(self, grid: GrowthGrid) -> ShearBlock:
-        return ShearBlock(self._data, grid, self.nonlinear == "cut", self.nuisance_widths)
+        cut, heated = self.nonlinear == "cut", self.feedback == "sampled"
+        return ShearBlock(self._data, grid, cut, self.nuisance_widths, heated)
 
     def identity(self) -> dict[str, Any]:
-        options = {"nonlinear": self.nonlinear, "nuisance_widths": float(self.nuisance_widths)}
-        return options | {"sha256": self._data.hashes}
+        return {
+            "feedback": self.feedback,
+            "nonlinear": self.nonlinear,
+            "nuisance_widths": float(self.nuisance_widths),
+            "sha256": self._data.hashes,
+        }
 
     def file_rows(self, block: GaussianBlock) -> int:
         return len(self._data.values)

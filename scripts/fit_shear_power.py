@@ -67,7 +67,7 @@ class Training:
         )
         universe = cosmology([CPL(), Curvature()], self.params)
         lenses = Lenses.of(universe, SMOOTH)
-        self.factors = fit.power_factors(lenses)
+        self.factors = fit.power_factors(lenses, self.params[fit.HEATING])
         self.reach = np.max(list(fit.power_reach(lenses, self.factors).values()), axis=0)
         amplitude = np.log(lenses.growth2[:, fit.NODES]) + self.params["logA"][:, None]
         self.gravity = smoothed(nonlinear) - amplitude[..., None]

@@ -120,7 +120,7 @@ def builtin_posterior(block: ShearBlock, size: int) -> tuple[dict[str, Array], A
     points, s8 = prior_draws(PRIORS | {"omch2": RANGES["omch2"]}, 2**16)
     parts = np.array_split(np.arange(len(s8)), 64)
     logs = [block.log_likelihood(Cosmology(select(points, rows))) for rows in parts]
-    weights = summarise("builtin", s8, np.concatenate(logs))
+    weights = summarise(f"builtin, {type(block.observable).__name__}", s8, np.concatenate(logs))
     rows = np.random.default_rng(1).choice(len(s8), size, p=weights)
     return select(points, rows), s8[rows]
 
@@ -135,7 +135,7 @@ def camb_posterior(size: int) -> None:
     model = build_model(
         {
             "theory": {"cobaya_sectors.Sectors": {"engine": "camb"}},
-            "likelihood": {"cobaya_sectors.likelihoods.KiDSLegacy": None},
+            "likelihood": {"cobaya_sectors.likelihoods.KiDSLegacy": {"feedback": "sampled"}},
             "params": params | {"sigma8": None, "omegam": None},
         }
     )
@@ -171,7 +171,8 @@ def against_pyccl(block: ShearBlock, points: Mapping[str, Array], size: int) -> 
 def run_posterior(root: Path, size: int) -> dict[str, Array]:
     samples = read_samples(root)
     rows = np.random.default_rng(1).choice(samples.points, size, p=samples.weights)
-    return {name: rows[:, samples.names.index(name)] for name in PIVOT}
+    heating = np.random.default_rng(2).uniform(*PRIORS["logT_AGN"], size)
+    return {name: rows[:, samples.names.index(name)] for name in PIVOT} | {"logT_AGN": heating}
 
 
 def against_sampling(block: ShearBlock, points: Mapping[str, Array], s8: Array, path: Path) -> None:
@@ -201,7 +202,8 @@ def main() -> None:
     parser.add_argument("--camb", type=int, default=0, help="points for a posterior on CAMB")
     parser.add_argument("--chain", type=Path, help="of a ΛCDM fit to more data, for pyccl too")
     arguments = parser.parse_args()
-    block = ShearBlock(shear.kids_summary())
+    block = ShearBlock(shear.kids_summary(), heated=True)
+    builtin_posterior(ShearBlock(shear.kids_summary()), 0)
     points, s8 = builtin_posterior(block, 400)
     against_sampling(block, points, s8, arguments.release)
     against_pyccl(block, points, arguments.pyccl)

@@ -1,8 +1,9 @@
-"""Cosmic shear, with the errors of its redshifts and alignments in the covariance.
+"""Cosmic shear, with the errors of its redshifts, alignments and feedback in the covariance.
 
-Within their priors the prediction is close to linear in the shifts δz and in the bins' amplitudes
-of alignment. So they are marginalised by adding the mean and the covariance of what they change,
-at the fiducial cosmology, to the model and to the data's covariance.
+Within their priors the prediction is close to linear in the shifts δz, in the bins' amplitudes of
+alignment and in log T_AGN. So they are marginalised by adding the mean and the covariance of what
+they change, at the fiducial cosmology, to the model and to the data's covariance. The prior of
+log T_AGN is uniform, and the data favour its lower edge, so `Scatter` then restores its shape.
 """
 
 from copy import copy
@@ -11,24 +12,35 @@ from functools import cache
 from typing import Any, Self
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 from scipy.linalg import block_diag
+from scipy.optimize import minimize_scalar
+from scipy.special import logsumexp
 
 from cobaya_sectors.arrays import Array
-from cobaya_sectors.blocks.block import Component, Emulated, GaussianBlock
-from cobaya_sectors.blocks.gaussian import Gaussian, transformed
+from cobaya_sectors.blocks.block import TOTAL, Component, Emulated, GaussianBlock
+from cobaya_sectors.blocks.gaussian import Gaussian
 from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.growth import SMOOTH, GrowthGrid
 from cobaya_sectors.physics.limber import Lenses, limber
 from cobaya_sectors.physics.predictions import Needs, Predictions
-from cobaya_sectors.physics.shear import Galaxies, ShearModes, Sources
-from cobaya_sectors.physics.shear_power import FIT_MULTIPOLES, REDSHIFTS, shear_power
+from cobaya_sectors.physics.shear import Galaxies, HeatedShearModes, ShearModes, Sources
+from cobaya_sectors.physics.shear_power import (
+    FIT_MULTIPOLES,
+    HEATING,
+    HEATING_PRIOR,
+    REDSHIFTS,
+    shear_power,
+)
 
-# The point at which the nuisances and the nonlinear scales are weighed. Its S8 is 0.81.
-PIVOT = {"H0": 68.0, "ombh2": 0.0223, "omch2": 0.1185, "logA": 3.04, "ns": 0.967, "logT_AGN": 7.6}
+# The point at which the nuisances and the nonlinear scales are weighed. Its S8 is 0.82.
+PIVOT = {"H0": 68.0, "ombh2": 0.0223, "omch2": 0.1185, "logA": 3.06, "ns": 0.967}
 # What the cut leaves of the nonlinear correction has at most this χ², as in DES's scale cuts.
 NONLINEAR_CHI2 = 1.0
 # The correction is split into ranges about these redshifts, since gravity may change each alone.
 _EPOCHS = (0.1, 0.4, 0.9)
+# These are closer than the noise even where a forecast divides the errors by 100.
+_HEATING_STEPS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +63,13 @@ class ShearData:
         return Sources(self.z, self.densities, self.shifts, self.alignments)
 
 
-def _pivot() -> Cosmology:
-    return Cosmology({name: np.array([value]) for name, value in PIVOT.items()})
+def _pivot(size: int = 1, **more: Array) -> Cosmology:
+    return Cosmology({name: np.full(size, value) for name, value in PIVOT.items()} | more)
 
 
 @cache
-def _observable(data: ShearData, grid: GrowthGrid) -> ShearModes:
-    return ShearModes(data.sources, data.windows, grid)
+def _observable(data: ShearData, grid: GrowthGrid, heated: bool = False) -> ShearModes:
+    return (HeatedShearModes if heated else ShearModes)(data.sources, data.windows, grid)
 
 
 @cache
@@ -76,6 +88,54 @@ def nuisance_moments(data: ShearData) -> tuple[Array, Array]:
     up, down = (np.array([moved(sign * step) for step in steps]) for sign in (1, -1))
     slopes, bends = (up - down) / 2, (up + down) / 2 - moved(np.zeros(len(steps)))
     return bends.sum(axis=0), slopes.T @ slopes
+
+
+@cache
+def feedback_changes(data: ShearData) -> Array:
+    """Return what log T_AGN adds to the prediction, in a row for each equal part of its prior."""
+    edges = np.linspace(*HEATING_PRIOR, _HEATING_STEPS + 1)
+    heated = _pivot(_HEATING_STEPS, **{HEATING: (edges[1:] + edges[:-1]) / 2})
+    fixed = _pivot().observe(_observable(data, SMOOTH))
+    return heated.observe(_observable(data, SMOOTH, True)) - fixed
+
+
+class Scatter:
+    """The true distribution of whitened residuals along the axis on which a nuisance moves them.
+
+    `changes` are its equally likely effects, with a mean of zero. The whitening includes their
+    covariance, so along that axis a residual is one of them plus noise of less than unit variance.
+    """
+
+    def __init__(self, changes: Array) -> None:
+        axis = np.linalg.eigh(changes.T @ changes)[1][:, -1]
+        self._axis = axis * np.sign(changes[-1] @ axis)
+        self._offsets = changes @ self._axis
+        self._noise = np.sqrt(1 - self._offsets.var())
+        self._end = abs(self._offsets).max() + 30 * self._noise
+        along = np.linspace(-self._end, self._end, 601)
+        logs = self._log_density(along)
+        bracket = along[logs.argmax() + np.array([-1, 0, 1])]
+        peak = minimize_scalar(lambda x: -self._log_density(x), tuple(bracket))
+        # This is what the density's peak adds to the ln of a unit Gaussian's.
+        self.log_peak = -float(peak.fun)
+        roots = np.sign(along - peak.x) * np.sqrt(2 * (self.log_peak - logs).clip(min=0))
+        self._root = CubicSpline(along, roots)
+
+    def _log_density(self, along: Array) -> Array:
+        exponents = -0.5 * (np.subtract.outer(along, self._offsets) / self._noise) ** 2
+        return logsumexp(exponents, axis=-1) - np.log(len(self._offsets) * self._noise)
+
+    def residuals(self, whitened: Array) -> Array:
+        """Return residuals whose squares add up to −2 ln L, but for a constant."""
+        along = whitened @ self._axis
+        known = along.clip(-self._end, self._end)
+        root = self._root(known) + (along - known) / self._noise
+        return whitened + np.outer(root - along, self._axis)
+
+    def noise(self, unit: Array, rng: np.random.Generator) -> Array:
+        """Turn rows of unit Gaussian noise into draws of the whitened residuals."""
+        change = (self._noise - 1) * (unit @ self._axis) + rng.choice(self._offsets, len(unit))
+        return unit + np.outer(change, self._axis)
 
 
 def nonlinear_parts(data: ShearData) -> Array:
@@ -106,24 +166,40 @@ def linear_combinations(data: ShearData) -> Array:
 
 
 class ShearBlock(GaussianBlock, Emulated):
-    """`widths` scales the priors of δz and the alignments, and `cut` drops nonlinear scales."""
+    """`cut` drops nonlinear scales, and `widths` scales the priors of δz and the alignments.
+
+    If it is `heated`, log T_AGN is a parameter and is not marginalised.
+    """
 
     # The rms of ln L less CAMB's, over the w0 and wa that today's data allow.
     model_error = 0.01
 
     def __init__(
-        self, data: ShearData, grid: GrowthGrid = SMOOTH, cut: bool = False, widths: float = 1.0
+        self,
+        data: ShearData,
+        grid: GrowthGrid = SMOOTH,
+        cut: bool = False,
+        widths: float = 1.0,
+        heated: bool = False,
     ) -> None:
-        self.observable = _observable(data, grid)
+        self.observable = _observable(data, grid, heated)
         self.needs = Needs(parameters=self.observable.parameters, observables=(self.observable,))
         self._offset, nuisances = (widths**2 * each for each in nuisance_moments(data))
         self._kept = linear_combinations(data) if cut else None
-        self._noise, self._nuisances = data.covariance, nuisances
-        if self._kept is not None:
-            self._noise = transformed(data.covariance, self._kept)
-            self._nuisances = transformed(nuisances, self._kept)
-        covariance = self._noise + self._nuisances
-        self.gaussian = Gaussian.from_covariance(self._cut(data.values), covariance, "cosmic shear")
+        self._feedback = None
+        if not heated:
+            changes = feedback_changes(data)
+            self._offset += changes.mean(axis=0)
+            nuisances += np.cov(changes.T, bias=True)
+            self._feedback = self._cut(changes - changes.mean(axis=0))
+        self._nuisances = self._cut(self._cut(nuisances).T)
+        self._measure(self._cut(data.values), self._cut(self._cut(data.covariance).T))
+
+    def _measure(self, values: Array, noise: Array) -> None:
+        self._noise = noise
+        self.gaussian = Gaussian.from_covariance(values, noise + self._nuisances, "cosmic shear")
+        changes = self._feedback
+        self._scatter = None if changes is None else Scatter(changes @ self.gaussian.whitener)
 
     def _cut(self, modes: Array) -> Array:
         return modes if self._kept is None else modes @ self._kept.T
@@ -131,16 +207,44 @@ class ShearBlock(GaussianBlock, Emulated):
     def model(self, predictions: Predictions) -> Array:
         return self._cut(predictions.observe(self.observable) + self._offset)
 
+    def _residuals(self, model: Array) -> Array:
+        whitened = self.gaussian.residuals(model)
+        return self._scatter.residuals(whitened) if self._scatter else whitened
+
+    def _log_likelihood(self, model: Array) -> Array:
+        residuals = self._residuals(model)
+        peak = self.gaussian.log_norm + (self._scatter.log_peak if self._scatter else 0.0)
+        return peak - 0.5 * np.vecdot(residuals, residuals)
+
+    def residuals(self, predictions: Predictions) -> Array:
+        return self._residuals(self.model(predictions))
+
+    def outline(self, predictions: Predictions) -> Array:
+        """Leave out `Scatter`, whose gentle bend would pass for a model with further peaks."""
+        return super().residuals(predictions)
+
+    def log_likelihood(self, predictions: Predictions) -> Array:
+        return self._log_likelihood(self.model(predictions))
+
+    def chi2_parts(self, predictions: Predictions) -> dict[str, Array]:
+        residuals = self.residuals(predictions)
+        return {TOTAL: np.vecdot(residuals, residuals)}
+
+    def simulate(self, predictions: Predictions, rng: np.random.Generator | None) -> Array:
+        exact = super().simulate(predictions, None)
+        if rng is None:
+            return exact
+        unit = rng.standard_normal(exact.shape)
+        return exact + (self._scatter.noise(unit, rng) if self._scatter else unit)
+
     def whiten(self, columns: Array) -> Array:
         return super().whiten(self._cut(columns.T).T)
 
     def with_noise_scaled(self, scale: float) -> Self:
         """Return a copy with the same data, whose errors but not priors are `scale` times these."""
         other = copy(self)
-        other._noise = self._noise * scale**2
         values = self.gaussian.target @ np.linalg.inv(self.gaussian.whitener)
-        covariance = other._noise + self._nuisances
-        other.gaussian = Gaussian.from_covariance(values, covariance, "cosmic shear")
+        other._measure(values, self._noise * scale**2)
         return other
 
     @property
@@ -156,7 +260,7 @@ class ShearBlock(GaussianBlock, Emulated):
         weights, power = observable.tracer.weights(lenses), observable.power(lenses)
         varied = (power * np.exp(error[..., None]) for error in shear_power().errors)
         models = (self._cut(observable.modes(weights, each) + self._offset) for each in varied)
-        changed = [self.gaussian.log_likelihood(model) for model in models]
+        changed = [self._log_likelihood(model) for model in models]
         return np.transpose(changed - self.log_likelihood(cosmology))
 
     def components(
@@ -165,7 +269,8 @@ class ShearBlock(GaussianBlock, Emulated):
         """Test each bin's spectra, too, where a wrong n(z) or alignment would show."""
         found = super().components(predictions, rng)
         if self._kept is None:
-            residuals, colour = self.residuals(predictions), np.linalg.inv(self.gaussian.whitener)
+            residuals, colour = found[TOTAL].scores, np.linalg.inv(self.gaussian.whitener)
+            assert residuals is not None
             bins = len(self.observable.sources.shifts)
             pairs = np.repeat(np.triu_indices(bins), len(self.observable.windows), axis=1)
             for index in range(bins):
@@ -174,7 +279,8 @@ class ShearBlock(GaussianBlock, Emulated):
         return found
 
     def describe(self, predictions: Predictions, absorbed: Array) -> dict[str, Any]:
-        residuals = np.linalg.solve(self.gaussian.whitener.T, self.residuals(predictions)[0])
+        whitened = self.gaussian.residuals(self.model(predictions))[0]
+        residuals = np.linalg.solve(self.gaussian.whitener.T, whitened)
         pulls = residuals / np.sqrt(np.diag(self._noise + self._nuisances))
         # The higher modes are strongly correlated with the first two.
         shown = {r"$\Delta/\sigma$": pulls}

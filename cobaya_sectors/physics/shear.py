@@ -16,7 +16,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.optimize import brentq
 
-from cobaya_sectors.arrays import Array
+from cobaya_sectors.arrays import Array, Params
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.physics import matter
 from cobaya_sectors.physics.cosmology import Cosmology
@@ -47,6 +47,7 @@ from cobaya_sectors.physics.shear_power import (
 ALIGNMENT_UNIT = 0.013877
 # The fewest slices of the line of sight, and those on a Boltzmann code, where they cost nothing.
 _SLICES, _PROVIDED_SLICES = 24, 64
+_LIKELY_HEATING = 7.6
 _TOTAL, _WEYL = ("delta_tot", "delta_tot"), ("Weyl", "Weyl")
 # In 1/Mpc: how far a code computes P, and where linear growth no longer depends on scale.
 _HIGHEST_K, _SMALL_SCALE = 15.0, 0.5
@@ -143,9 +144,12 @@ class Galaxies(Tracer):
 
 @dataclass(frozen=True, eq=False)
 class ShearModes(Observable):
-    """C_ℓ at `MULTIPOLES` times `windows`, for each pair of bins in turn."""
+    """C_ℓ at `MULTIPOLES` times `windows`, for each pair of bins in turn.
 
-    inputs = ("logA", "ns", HEATING)
+    Its feedback is fixed, in the middle of KiDS's posterior.
+    """
+
+    inputs = ("logA", "ns")
     sectors = (EXPANSION.name, GROWTH.name)
     # What `from_provider` reads, which a block lists in its `Needs`.
     parameters = ("omegam", "ombh2")
@@ -166,13 +170,18 @@ class ShearModes(Observable):
         """Maps P over this `fiducial` at `FIT_MULTIPOLES` to the modes, at each node."""
         return (self.windows * fiducial[:, None]) @ spline_weights(FIT_MULTIPOLES, MULTIPOLES).T
 
+    def heating(self, params: Params) -> Array:
+        """Returns log10 T_AGN for each point, or one value for all."""
+        return np.array([_LIKELY_HEATING])
+
     def reach(self, cosmology: Cosmology) -> dict[str, Array]:
         lenses = Lenses.of(cosmology, self.grid)
-        return power_reach(lenses, power_factors(lenses))
+        return power_reach(lenses, power_factors(lenses, self.heating(cosmology.params)))
 
     def power(self, lenses: Lenses) -> Array:
         """Returns P over the fit's `fiducial`, of shape (nodes, FIT_MULTIPOLES, points)."""
-        cosmology, fit, factors = lenses.cosmology, shear_power(), power_factors(lenses)
+        cosmology, fit = lenses.cosmology, shear_power()
+        factors = power_factors(lenses, self.heating(cosmology.params))
         inside = matter.within_range(cosmology, power_reach(lenses, factors))
         power = log_power(fit.gravity, GRAVITY_TERMS, factors)
         power += log_power(fit.feedback, FEEDBACK_TERMS, factors)
@@ -211,11 +220,20 @@ class ShearModes(Observable):
         spectrum = provider.get_Pk_interpolator(_TOTAL, extrap_kmin=1e-5, extrap_kmax=1e6)
         wavenumbers = (MULTIPOLES + 0.5) / line.distances
         power = spectrum.P(z[:, None], wavenumbers, grid=False)
-        feedback = _provided_feedback(provider, omegam)
+        feedback = _provided_feedback(provider, omegam, self.heating(provider.params))
         power *= np.exp(SMOOTH.interpolation(z)[NODES].T @ feedback)
         return limber(self._provided.sliced(line), (power @ self.windows.T)[..., None]).reshape(
             1, -1
         )
+
+
+class HeatedShearModes(ShearModes):
+    """These modes take the strength of feedback as a parameter."""
+
+    inputs = (*ShearModes.inputs, HEATING)
+
+    def heating(self, params: Params) -> Array:
+        return params[HEATING]
 
 
 def _provided_sightline(provider: Any, z: Array, omegam: Array) -> Sightline:
@@ -238,7 +256,7 @@ def _provided_sightline(provider: Any, z: Array, omegam: Array) -> Sightline:
     )
 
 
-def _provided_feedback(provider: Any, omegam: Array) -> Array:
+def _provided_feedback(provider: Any, omegam: Array, heating: Array) -> Array:
     """Returns the change of ln P, of shape (nodes, MULTIPOLES)."""
     fit, linear = matter.matter_fit(), provider.get_Pk_interpolator(COLD, nonlinear=False)
     variances = matter.rms(WAVENUMBERS, linear.P(REDSHIFTS, WAVENUMBERS), NONLINEAR_RADIUS).T ** 2
@@ -247,7 +265,7 @@ def _provided_feedback(provider: Any, omegam: Array) -> Array:
     factors["u"] = factors["u"].clip(-1, 1)
     hubble = provider.get_Hubble(0.0)
     baryon_share = provider.parameter("ombh2") / (omegam * (hubble / 100) ** 2)
-    factors |= feedback_factors(provider.params[HEATING], baryon_share, hubble)
+    factors |= feedback_factors(heating, baryon_share, hubble)
     for letter, (name, (low, high)) in FEEDBACK_RANGES.items():
         if abs(factors[letter]).max() > 1 + 1e-12:
             raise InputError(

@@ -31,6 +31,8 @@ FIT_FILE = Path(__file__).with_name("shear_power.npz")
 FORMAT = 1
 
 HEATING = "logT_AGN"
+# KiDS's uniform prior.
+HEATING_PRIOR = (7.3, 8.3)
 FEEDBACK_RANGES = {
     "T": (HEATING, (7.0, 8.6)),
     "f": ("Ω_b/Ω_m", (0.06, 0.36)),
@@ -102,7 +104,7 @@ def _from_grid(grid: GrowthGrid) -> Array:
     return np.vstack([means[:, NODES].T, grid.integration(REDSHIFTS).T]) / HISTORY_RANGE
 
 
-def power_factors(lenses: Lenses) -> dict[str, Array]:
+def power_factors(lenses: Lenses, heating: Array) -> dict[str, Array]:
     """Returns the factors of both polynomials, as (nodes, points) or (points,)."""
     cosmology, grid = lenses.cosmology, lenses.grid
     params, densities = cosmology.params, cosmology.densities
@@ -113,14 +115,14 @@ def power_factors(lenses: Lenses) -> dict[str, Array]:
     change *= np.sqrt(total)[:, None] * np.where(grid.z < 20, grid.a**-1.5, 0.0)
     history = dict(zip("eg", np.split(_from_grid(grid) @ change.T, 2), strict=True))
     local = {letter: lenses.factors[letter][NODES] for letter in "ut"}
-    heated = feedback_factors(params[HEATING], params["ombh2"] / total, params["H0"])
+    heated = feedback_factors(heating, params["ombh2"] / total, params["H0"])
     return lenses.factors | local | history | heated
 
 
 def power_reach(lenses: Lenses, factors: dict[str, Array]) -> dict[str, Array]:
     """Rates each input from 0 in the middle of the fit's range to 1 at its edge."""
     return lenses.reach() | {
-        HEATING: abs(factors["T"]),
+        HEATING: np.broadcast_to(abs(factors["T"]), factors["h"].shape),
         "H0": abs(factors["h"]),
         "the expansion history": abs(factors["e"]).max(axis=0),
     }

@@ -10,11 +10,12 @@ from cobaya.likelihood import Likelihood
 from cobaya_sectors.likelihoods import KiDSLegacy
 from engine_tools import ISITGR, model_on
 from inputs import OURS, SECTORS, log_likelihoods, model_of
+from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
 from cobaya_sectors.blocks.forecast import with_errors_scaled
 from cobaya_sectors.blocks.gaussian import Gaussian
-from cobaya_sectors.blocks.shear import PIVOT, ShearBlock, linear_combinations, nuisance_moments
+from cobaya_sectors.blocks.shear import ShearBlock, linear_combinations, nuisance_moments
 from cobaya_sectors.data.shear import KIDS_ANGLES, cosebi_filters, kids_summary
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.physics.growth import SHARP
@@ -23,7 +24,9 @@ from cobaya_sectors.physics.shear_power import MULTIPOLES
 from cobaya_sectors.sectors.baseline import at_fiducial, cosmology
 from cobaya_sectors.sectors.registry import MODELS
 
-KIDS = {OURS + "KiDSLegacy": None}
+SAMPLED = {"KiDSLegacy": {"feedback": "sampled"}}
+KIDS = {OURS + "KiDSLegacy": SAMPLED["KiDSLegacy"]}
+PIVOT = {"H0": 68.0, "ombh2": 0.0223, "omch2": 0.1185, "logA": 3.04, "ns": 0.967, "logT_AGN": 7.6}
 DATA = kids_summary()
 RELEASED = Gaussian.from_covariance(DATA.values, DATA.covariance, "KiDS")
 
@@ -57,7 +60,7 @@ def predicted(model):
     ],
 )
 def test_chi2_is_pyccls(validation, changes):
-    ours = universe("cpl", **changes).observe(ShearBlock(DATA).observable)
+    ours = universe("cpl", **changes).observe(ShearBlock(DATA, heated=True).observable)
     theirs = validation["ccl_cosebis"](validation["ccl_cosmology"](PIVOT | changes), DATA.sources)
     assert RELEASED.chi2(ours) == pytest.approx(RELEASED.chi2(theirs), abs=0.3)
     assert sigmas(ours, theirs) < 0.12
@@ -110,7 +113,7 @@ def test_a_finer_grid_of_growth_changes_nothing():
 
 
 def test_it_is_normalised_batched_and_follows_feedback():
-    model, block = model_of(KIDS), ShearBlock(DATA)
+    model, block = model_of(KIDS), ShearBlock(DATA, heated=True)
     heating = np.array([7.3, 7.8, 8.3])
     batch = universe(logT_AGN=heating)
     covariance = DATA.covariance + nuisance_moments(DATA)[1]
@@ -121,6 +124,21 @@ def test_it_is_normalised_batched_and_follows_feedback():
     one_by_one = [log_likelihoods(model, **PIVOT | {"logT_AGN": each})[0] for each in heating]
     assert one_by_one == pytest.approx(expected, abs=1e-6)
     assert (np.diff(block.model(batch)[:, -6]) < 0).all()
+
+
+def test_marginalised_feedback_is_the_average_over_its_prior():
+    heating = np.linspace(7.31, 8.29, 50)
+    for log_a in (2.98, 3.06, 3.14):
+        logs = ShearBlock(DATA, heated=True).log_likelihood(universe(logA=log_a, logT_AGN=heating))
+        ours = ShearBlock(DATA).log_likelihood(universe(logA=log_a))
+        assert ours == pytest.approx(logsumexp(logs, b=1 / 50), abs=0.1)
+
+
+def test_the_default_is_the_same_on_camb():
+    point = {name: value for name, value in PIVOT.items() if name != "logT_AGN"}
+    default = {OURS + "KiDSLegacy": None}
+    ours, theirs = (predicted(model_on(e, point, likelihood=default)) for e in ("builtin", "camb"))
+    assert sigmas(ours, theirs) < 0.12
 
 
 def test_the_marginalised_nuisances_have_the_scatter_of_their_draws():
@@ -172,7 +190,7 @@ def test_the_published_s8_of_kids_alone(validation):
 
 
 def test_a_forecast_keeps_the_priors_widths():
-    whitener = with_errors_scaled(ShearBlock(DATA), 0.5).gaussian.whitener
+    whitener = with_errors_scaled(ShearBlock(DATA, heated=True), 0.5).gaussian.whitener
     covariance = DATA.covariance / 4 + nuisance_moments(DATA)[1]
     assert whitener.T @ covariance @ whitener == pytest.approx(np.eye(126), abs=1e-6)
 
@@ -199,7 +217,8 @@ class KiDS1000(Likelihood):
         ({"theirs.shear": {"external": KiDS1000}}, {}, "both hold the same data"),
         ({"KiDSLegacy": {"nonlinear": "none"}}, {}, "nonlinear"),
         ({"KiDSLegacy": {"nuisance_widths": 0}}, {}, "nuisance_widths"),
-        ({}, {"logT_AGN": {"prior": {"min": 7, "max": 9}}}, "7.0 ≤ logT_AGN ≤ 8.6"),
+        ({}, {"logT_AGN": 7.8}, "needs `feedback: sampled`"),
+        (SAMPLED, {"logT_AGN": {"prior": {"min": 7, "max": 9}}}, "7.0 ≤ logT_AGN ≤ 8.6"),
         ({}, {"omch2": {"prior": {"min": 0.051, "max": 0.255}}}, "engine: camb"),
     ],
 )
