@@ -16,6 +16,7 @@ from cobaya.model import Model
 
 from cobaya_sectors.arrays import Array, Mask
 from cobaya_sectors.blocks.block import Block, LeastSquaresBlock
+from cobaya_sectors.blocks.shear import ShearBlock
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.evidence.functions import ArrayFunction, ParameterFunctions
 from cobaya_sectors.evidence.identity import (
@@ -265,8 +266,10 @@ class Problem(ForwardModel):
         """
         gaussian = sum(isinstance(each, LeastSquaresBlock) for each in self.blocks.values())
         residuals = self._evaluate_residuals if gaussian and self._predicts_batches else None
-        # Only the emulated spectra need one.
-        outlined = residuals and any(isinstance(each, FullSpectra) for each in self._ours.values())
+        # Only the emulated spectra and cosmic shear need one.
+        spectra = any(isinstance(each, FullSpectra) for each in self._ours.values())
+        shear = any(isinstance(each, ShearBlock) for each in self.blocks.values())
+        outlined = residuals and (spectra or shear)
         outline = partial(self._evaluate_residuals, outline=True) if outlined else None
         if not self.takes_batches:
             rows = evaluator or partial(evaluate_rows, self.model)
@@ -280,7 +283,7 @@ class Problem(ForwardModel):
         if gaussian == len(self.labels) and self.normalisation.only_cuts:
             names = self.priors.names
             sampled = [m.hierarchy for m in self.models if set(m.hierarchy) <= set(names)]
-            leeway = self._leeway_on_spectra() if outline else 1.0
+            leeway = self._leeway_on_spectra() if spectra else 1.0
             places = tuple(names.index(name) for name in next(filter(None, sampled), ()))
             return Target(
                 self.priors,

@@ -230,7 +230,7 @@ class ShearModes(Observable):
 class HeatedShearModes(ShearModes):
     """These modes take the strength of feedback as a parameter."""
 
-    inputs = (*ShearModes.inputs, HEATING)
+    inputs = (*ShearModes.inputs, HEATING)  # type: ignore[assignment]
 
     def heating(self, params: Params) -> Array:
         return params[HEATING]

@@ -10,8 +10,9 @@ from cobaya.likelihood import Likelihood
 from cobaya_sectors.likelihoods import KiDSLegacy
 from engine_tools import ISITGR, model_on
 from inputs import OURS, SECTORS, log_likelihoods, model_of
+from scipy.integrate import cumulative_trapezoid
 from scipy.special import logsumexp
-from scipy.stats import multivariate_normal
+from scipy.stats import kstest, multivariate_normal, norm
 
 from cobaya_sectors.blocks.forecast import with_errors_scaled
 from cobaya_sectors.blocks.gaussian import Gaussian
@@ -128,10 +129,24 @@ def test_it_is_normalised_batched_and_follows_feedback():
 
 def test_marginalised_feedback_is_the_average_over_its_prior():
     heating = np.linspace(7.31, 8.29, 50)
-    for log_a in (2.98, 3.06, 3.14):
+    # What feedback changes is taken at one amplitude, from which the outer two are 2σ away.
+    for log_a, tolerance in ((2.98, 0.15), (3.06, 0.05), (3.14, 0.15)):
         logs = ShearBlock(DATA, heated=True).log_likelihood(universe(logA=log_a, logT_AGN=heating))
         ours = ShearBlock(DATA).log_likelihood(universe(logA=log_a))
-        assert ours == pytest.approx(logsumexp(logs, b=1 / 50), abs=0.1)
+        assert ours == pytest.approx(logsumexp(logs, b=1 / 50), abs=tolerance)
+
+
+@pytest.mark.parametrize("scale", [1, 0.01])
+def test_the_scatter_of_feedback_is_normalised_and_that_of_its_mocks(scale):
+    block = with_errors_scaled(ShearBlock(DATA), scale)
+    scatter, along = block._scatter, np.linspace(-8, 8, 8001)
+    chi2 = (scatter.residuals(np.outer(along, scatter._axis)) ** 2).sum(axis=1)
+    density = norm.pdf(0) * np.exp(scatter.log_peak - chi2 / 2)
+    cumulative = cumulative_trapezoid(density, along, initial=0)
+    assert cumulative[-1] == pytest.approx(1, abs=1e-3)
+    batch = universe(logA=np.full(4000, 3.06))
+    noise = block.simulate(batch, np.random.default_rng(3)) - block.simulate(batch, None)
+    assert kstest(noise @ scatter._axis, lambda x: np.interp(x, along, cumulative)).pvalue > 0.01
 
 
 def test_the_default_is_the_same_on_camb():
