@@ -8,6 +8,7 @@ folder.
 """
 
 import argparse
+import compileall
 import os
 import shlex
 import subprocess
@@ -71,6 +72,9 @@ def main() -> None:
     parser.add_argument("--large", action="store_true", help="also ten times the usual sizes")
     parser.add_argument("--only", nargs="+", metavar="WORD", help="cases with one of these words")
     arguments = parser.parse_args()
+    # As pip does, and a checkout may not: compiling anew would add 0.4 s to every command.
+    for package in ("cobaya_sectors", "likelihoods"):
+        compileall.compile_dir(Path(__file__).absolute().parents[1] / package, quiet=1)
     yardstick = measure(YARDSTICK, arguments.packages).seconds
     print(f"T = {yardstick:.0f} s\n")
     print("| Work | Seconds | CPU seconds | Peak MB | Ratio | Target |\n" + "|---" * 6 + "|")
