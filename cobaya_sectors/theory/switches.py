@@ -15,6 +15,7 @@ from cobaya_sectors.errors import InputError
 from cobaya_sectors.physics.distances import distance_grid
 from cobaya_sectors.physics.effects import Effect
 from cobaya_sectors.physics.engines import EngineChange
+from cobaya_sectors.physics.gravity import ModifiedGravity
 from cobaya_sectors.physics.growth import SHARP, SMOOTH, GrowthGrid
 from cobaya_sectors.physics.sectors import SECTORS, switch_name
 from cobaya_sectors.sectors.baseline import FIDUCIAL
@@ -30,7 +31,7 @@ from cobaya_sectors.sectors.registry import (
 from cobaya_sectors.sectors.user.formula import blaming
 from cobaya_sectors.sectors.user.history import edge_quantiles
 from cobaya_sectors.sectors.user.model import DRAWS, UserModel
-from cobaya_sectors.sectors.user.resolution import resolving_grid
+from cobaya_sectors.sectors.user.resolution import require_late, resolving_grid
 from cobaya_sectors.theory.engines import BUILTIN, Engine
 from cobaya_sectors.theory.inputs import restated
 
@@ -167,6 +168,11 @@ def _prepared(own: UserModel, model: Model, engine: Engine) -> UserModel:
     _check_arguments(own, model)
     draws = _draws(own, model)
     ready = own.prepared(draws)
+    if engine.code == BUILTIN and isinstance(own, ModifiedGravity):
+        # It may read the parameters of other models too.
+        middle = model.parameterization.to_input([pdf.median() for pdf in model.prior.pdf])
+        others = {name: np.full(len(draws["H0"]), value) for name, value in middle.items()}
+        require_late(own.name, own, others | dict(draws))
     if engine.code == BUILTIN or not isinstance(own, EngineChange):
         return ready
     if (code := engine.name_for(own)) is None:

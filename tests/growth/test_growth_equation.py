@@ -11,6 +11,7 @@ from own_tools import DOCS, TRANSITION, cobaya_model
 from scipy.integrate import solve_ivp
 from scipy.interpolate import CubicSpline
 
+from cobaya_sectors.errors import InputError
 from cobaya_sectors.physics.densities import photons_and_neutrinos
 from cobaya_sectors.physics.gravity import ModifiedGravity
 from cobaya_sectors.physics.growth import SHARP, SMOOTH, growth_factor, growth_slope
@@ -177,3 +178,22 @@ def test_steps_in_mu_and_sigma_get_the_fine_grid():
     assert found == pytest.approx(expected, rel=3e-3)
     # On a coarse grid the band powers climb a staircase as the step moves.
     assert (np.diff(np.log(lensing.model(universe)), axis=0) > 1e-3).all()
+
+
+class Fading(ModifiedGravity):
+    sector = "pert"
+
+    def mu_and_sigma(self, z, cosmology):
+        sigma = 1 + 0.01 / (1 + z) ** cosmology.params["power"][:, None]
+        return np.ones_like(sigma), sigma
+
+
+def test_a_change_of_gravity_must_fade():
+    def built(lowest):
+        entry = {"class": Fading, "params": {"power": {"prior": [lowest, 3]}}}
+        theory = {"cobaya_sectors.Sectors": {"models": {"fading": entry}}}
+        return model_of({"CMBLensing": None}, {"A_pert": 1}, theory)
+
+    built(1)
+    with pytest.raises(InputError, match=r"fading: .*Σ differs from 1 by 0\.0\d+ at z = 200"):
+        built(0)

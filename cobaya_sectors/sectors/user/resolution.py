@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
+from cobaya_sectors.arrays import Params
 from cobaya_sectors.blocks.supernova_compilation import SupernovaOffsets
 from cobaya_sectors.blocks.supernova_compression import (
     TOLERANCE,
@@ -18,7 +19,9 @@ from cobaya_sectors.blocks.supernova_compression import (
     piecewise_nodes,
 )
 from cobaya_sectors.errors import InputError
+from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.effects import Effect
+from cobaya_sectors.physics.gravity import ModifiedGravity
 from cobaya_sectors.physics.growth import SHARP, GrowthGrid
 from cobaya_sectors.sectors.baseline import cosmology
 from cobaya_sectors.sectors.model import SectorModel
@@ -27,6 +30,8 @@ from cobaya_sectors.sectors.user.model import UserModel
 
 # What the builtin engine's fσ8 may differ from CAMB's by.
 _TOLERANCE = 2e-3
+# By the last of these, μ − 1 and Σ − 1 must have fallen to this share of their largest size.
+_GRAVITY_REDSHIFTS, _EARLY_SHARE = np.geomspace(1, 201, 40) - 1, 0.05
 _test_of = lru_cache(maxsize=8)(InterpolationTest)
 # The error of a compilation's nodes, by a model's fingerprint. Each element asks for it again.
 _ERRORS: dict[tuple[str, InterpolationTest], float] = {}
@@ -59,6 +64,20 @@ def _error(model: UserModel, grid: GrowthGrid) -> tuple[float, float]:
     # A rejected point has NaN.
     steps = np.nan_to_num(np.diff(missed, prepend=0) / slope)
     return float(abs(steps.cumsum(axis=1)).max()), float(grid.z[abs(steps).max(axis=0).argmax()])
+
+
+def require_late(name: str, gravity: ModifiedGravity, draws: Params) -> None:
+    """Growth starts in general relativity, and the CMB's spectra form in it."""
+    with np.errstate(all="ignore"):
+        both = gravity.mu_and_sigma(_GRAVITY_REDSHIFTS, Cosmology(draws))
+    for symbol, values in zip("μΣ", both, strict=True):
+        departures = abs(np.atleast_2d(np.nan_to_num(values, nan=1.0)) - 1).max(axis=0)
+        if departures[-1] > _EARLY_SHARE * departures.max():
+            raise InputError(
+                f"{name}: within its prior, {symbol} differs from 1 by {departures[-1]:.2g} at "
+                f"z = {_GRAVITY_REDSHIFTS[-1]:.0f}, where the builtin engine assumes general "
+                "relativity. Let the change fade by then, or narrow the prior."
+            )
 
 
 def too_sharp(models: Sequence[SectorModel], compilation: WhitenedCompilation) -> str | None:
