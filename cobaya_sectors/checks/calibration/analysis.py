@@ -39,6 +39,8 @@ from cobaya_sectors.physics.sectors import pattern_of, sector_named
 _CALLS = 320
 # An element that cannot hold more than this share of the posterior decides nothing.
 _NEGLIGIBLE = math.log(1e-5)
+# Neither doubted draws nor Laplace's estimate at the highest peak is taken to miss by more.
+_MISJUDGED = 10.0
 # The real data are integrated once, so as finely as in a run.
 _OBSERVED_PRECISION = 0.02
 # Each element of an averaged check costs a fit, so this share of the posterior is left out.
@@ -106,16 +108,23 @@ def _settle_doubts(
         ]
         if (peak := highest_peak(target := elements[i].target(), hints)) is None:
             return False
-        sound = [ln_prior[k] + each.lnZ for k, each in results.items() if not each.warnings]
-        # Z is at most the largest likelihood, however badly it was integrated.
-        _, at_peak = Integrand(target)(peak.z[None])
-        ceiling = max(at_peak.log_likelihood[0], results[i].log_likelihood.max())
-        if ln_prior[i] + ceiling > logsumexp([*sound, -np.inf]) + _NEGLIGIBLE:
+        sound = [
+            -np.inf if each.warnings else ln_prior[k] + each.lnZ for k, each in results.items()
+        ]
+        if ln_prior[i] + _ceiling(target, peak, results[i]) > logsumexp(sound) + _NEGLIGIBLE:
             thorough = replace(settings, max_calls=10 * settings.max_calls, fallback=True)
             results[i] = _audited(integrate(target, thorough, rng, None, [peak]), elements[i], rng)
             if results[i].warnings:
                 return False
     return True
+
+
+def _ceiling(target: Target, peak: Peak, doubted: Result) -> float:
+    """Return the most that ln Z could be, however badly it was integrated."""
+    [top] = Integrand(target)(peak.z[None])[1].log_likelihood
+    # In many dimensions the largest likelihood is far too cautious a bound.
+    laplace = replace(peak, height=top - peak.z @ peak.z / 2).log_mass
+    return min(max(top, doubted.log_likelihood.max()), max(laplace, doubted.lnZ) + _MISJUDGED)
 
 
 def highest_peak(target: Target, hints: Iterable[Mapping[str, float]]) -> Peak | None:
