@@ -2,7 +2,7 @@
 
 Usage: PYTHONPATH=tests python scripts/validate_spectral_sirens.py COMMAND, which is one of
     direct SAMPLES NETWORK, halves SAMPLES NETWORK, ranks CATALOGS, mocks EVENTS CATALOGS,
-    known, own FOLDER
+    slopes, own FOLDER
 """
 
 import sys
@@ -37,6 +37,8 @@ from cobaya_sectors.sectors.models.propagation import FrictionModes, Xi
 
 FIDUCIAL = cosmology((), at_fiducial())
 XI = np.geomspace(0.3, 10, 400)
+# How the mocks' best population changes with ln Ξ0.
+DEGENERACY = np.array([-0.04, -0.03, 0.1, 0.5, 8, -0.008, 4, 0.9, 3.3, 0, 0])
 
 
 def with_xi(values: Array, n: float = 1.9) -> Cosmology:
@@ -193,15 +195,24 @@ def mocks(events: str, catalogs: str, truth: float = 1.8) -> None:
             print(f"{len(found)} of {seed + 1} catalogs: {offsets(np.array(found))}", flush=True)
 
 
-def known(truth: float = 1.8) -> None:
-    """Fit Ξ0 to one large catalog with its population known, so that no prior plays a part."""
-    rng, nodes = np.random.default_rng(200), truth * np.exp(np.linspace(-0.2, 0.2, 5))
-    mergers = mock(plain.mock_events(2000, 150, truth, rng), 1_000_000, rng)
-    marginaliser = Marginaliser.of(mergers, FIDUCIAL)
-    curves = curves_of(marginaliser, nodes)
-    logs = [marginaliser.sums(each).log_likelihood(np.array([plain.TRUTH]))[0] for each in curves]
-    bend, slope, _ = np.polyfit(np.log(nodes / truth), logs, 2)
-    print(f"ln Ξ0 is off by {-slope / (2 * bend):.3f} ± {(-2 * bend) ** -0.5:.3f}")
+def slopes(truth: float = 1.8, step: float = 0.15) -> None:
+    """The slope of ln L at the truth has the mean 0, and its variance is the information.
+
+    No prior plays a part. The population is held fixed, or moves so as to hide the change of Ξ0.
+    """
+    found = []
+    for seed in range(24):
+        rng = np.random.default_rng(5000 + seed)
+        mergers = mock(plain.mock_events(1000, 600, truth, rng), 1_000_000, rng)
+        marginaliser, ends = Marginaliser.of(mergers, FIDUCIAL), []
+        for shift in -step, step:
+            sums = marginaliser.sums(curves_of(marginaliser, truth * np.exp([shift]))[0])
+            ends.append(sums.log_likelihood(plain.TRUTH + np.outer([0, shift], DEGENERACY)))
+        if np.isfinite(ends).all():
+            found.append((ends[1] - ends[0]) / (2 * step))
+    for name, each in zip(("fixed", "moving"), np.transpose(found), strict=True):
+        bias, error = each.mean() / each.var(ddof=1), (each.var(ddof=1) * len(each)) ** -0.5
+        print(f"{len(each)} catalogs, population {name}: ln Ξ0 is off by {bias:.3f} ± {error:.3f}")
 
 
 def own(name: str, truth: float = 1.8) -> None:
