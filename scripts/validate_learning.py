@@ -27,6 +27,7 @@ from cobaya_sectors.evidence.execute import EvidenceRun, run_evidence
 from cobaya_sectors.evidence.problem import Problem
 from cobaya_sectors.learning.rounds import Goal
 from cobaya_sectors.physics.engines import EngineChange
+from cobaya_sectors.physics.regression import MEMBERS
 from cobaya_sectors.sectors.registry import MODELS
 from cobaya_sectors.weights import resample
 
@@ -181,8 +182,10 @@ def scatter(arguments: argparse.Namespace) -> None:
                 ours = with_learning(catalog, False, arguments.workers, goal)
                 record = evidence(ours, ours.elements[0], 0.004).record
             [errors] = (v for k, v in (record.shared_errors or {}).items() if "learned" in k)
-            # The last member is what no fit holds, so it is the same in every training.
-            found.append((record.lnZ, record.lnZ_err, np.linalg.norm(errors[:-1]), errors[-1]))
+            # After the fit's members comes what no fit holds, which is alike in every training.
+            found.append(
+                (record.lnZ, record.lnZ_err, np.linalg.norm(errors[:MEMBERS]), errors[MEMBERS])
+            )
             print(name, "ln Z {:.4f} ± {:.4f} ± {:.4f} ± {:.4f}".format(*found[-1]), flush=True)
         values, *errors = np.array(found).T
         sampling, fit, lost = np.sqrt(np.mean(np.square(errors), axis=1))

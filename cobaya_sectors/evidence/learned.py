@@ -20,6 +20,9 @@ from cobaya_sectors.weights import resample
 RIM, SHARE_IN_RIM = 0.85, 0.01
 # With a larger rms error in ln L the posterior itself is wrong, and so is an error taken over it.
 LARGEST_ERROR = 0.7
+# Two changes add, but each was learned without the other. Real calls of such pairs move ln Z by
+# this multiple of the relative shift of r_d from ΛCDM's fit, which is in Mpc.
+_CROSS_TERM, _PLAIN_RDRAG = 3.0, 147.5
 _POINTS_FOR_RANGE, _POINTS_FOR_ERRORS = 400, 32
 
 
@@ -87,6 +90,7 @@ def appraise(
     universe: Any = problems[0].predict(points[rows])
     # Distances alone need no perturbations, wherever the posterior lies.
     inputs = [universe.learned_inputs(stage) for stage in range(1 + sectors.uses_perturbations)]
+    shift = abs(np.log(universe.parameter("rdrag") / _PLAIN_RDRAG)) if sectors.learned[1:] else 0
     for learned in sectors.learned:
         reach: dict[str, Array] = {}
         shifts: list[Array | None] = [None, None]
@@ -109,6 +113,8 @@ def appraise(
             # Another package's likelihood is not asked, so it counts as wrong by the fit's rms.
             foreign = learned.rms_error * (len(problem.blocks) < len(problem.labels))
             rest = math.hypot(foreign, learned.lost)
+            added = learned is not sectors.learned[0]
+            cross = _CROSS_TERM * float(np.average(shift, weights=share)) if added else 0.0
             edge = [*reach][np.argmax(in_rim @ share)] if at_edge else None
-            own.append(Appraisal(learned, edge, [*members.tolist(), rest], rms))
+            own.append(Appraisal(learned, edge, [*members.tolist(), rest, cross], rms))
     return found
