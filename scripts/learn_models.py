@@ -21,14 +21,14 @@ CODES = {
     "mnu": ("camb", 188, 16),
     "neff": ("camb", 124, 16),
     "ede": ("camb", 586, 64),
-    "electron_mass": ("classy", 74, 10),
+    "electron_mass": ("classy", 80, 10),
 }
 # Its change is large and far from linear, and is learned better as a multiple of this parameter.
 NEUTRAL = {"ede": ("fde_zc", 0.0)}
 # A field that starts near the top of its potential, at π, waits there.
 POLES = {"ede": {"theta_i": 3.29}}
 # Beside mnu or curvature the ladder presses against the default prior, so the calls go past it.
-WIDER = {"electron_mass": {"me_ratio": {"prior": [0.93, 1.07]}}}
+WIDER = {"electron_mass": {"me_ratio": {"prior": [0.92, 1.08]}}}
 CATALOGS = ("rivals", "ladder")
 # The model is also learned alone on these.
 OTHER_DATA = {
