@@ -1,8 +1,8 @@
 """Evidences with other packages' likelihoods of the CMB, whose calls are the only slow part.
 
 Our own Planck stands in for them while the whole prior is searched. Its samples are then shifted
-and stretched to where quadratic fits find the real peak, nuisance parameters included, and
-reweighted. If their weights are too uneven for that, a new integration starts from them.
+and stretched to where quadratic fits find the real peak, nuisance parameters included, and a new
+integration starts from them. No such start fits a hierarchy's funnel, so there they are reweighted.
 """
 
 import logging
@@ -21,7 +21,7 @@ from cobaya_sectors.evidence.build import build_model, silenced
 from cobaya_sectors.evidence.integrate import integrate
 from cobaya_sectors.evidence.problem import Problem
 from cobaya_sectors.evidence.spectra_readers import spectra_readers
-from cobaya_sectors.evidence.surrogate import call_and_reweight, reweighted, twin_input, widened
+from cobaya_sectors.evidence.surrogate import reweighted, twin_input, widened
 from cobaya_sectors.evidence.target import Integrand, Result, Samples, Settings, Target
 from cobaya_sectors.theory._cobaya import kept_on
 from cobaya_sectors.theory.full_spectra import FullSpectra
@@ -79,7 +79,7 @@ def integrate_from_stand_in(
     rough = Settings(precision=settings.precision / 3, max_calls=2_000_000)
     known = widened(integrate(stand_in.target(), rough, rng), shared, priors, rng)
     moved = None if known.warnings else _moved(slow, known, shared, settings.max_calls // 2, rng)
-    if moved and (result := _reweight(slow, moved, settings, rng)):
+    if moved and stand_in.target().hierarchy and (result := _reweight(slow, moved, settings, rng)):
         about = {"search": "stand-in", "stand_in_lnZ": known.lnZ}
         return replace(result, diagnostics=result.diagnostics | about)
     left = replace(settings, max_calls=settings.max_calls - slow.calls)
@@ -91,9 +91,7 @@ def integrate_from_stand_in(
 def _reweight(
     slow: Integrand, known: Result, settings: Settings, rng: np.random.Generator
 ) -> Result | None:
-    """Try a few draws, and then enough of them to show whether their weights have a long tail."""
-    if result := call_and_reweight(slow, known, 0, settings, rng)[2]:
-        return result
+    """Take enough draws to show a long tail of the weights, which a few hundred can miss."""
     size = max(_FEWEST_DRAWS, math.ceil(settings.precision**-2))
     if slow.calls + size > settings.max_calls / 2:
         return None
@@ -104,7 +102,8 @@ def _reweight(
     result = reweighted(drawn, exact)
     if result is None or result.ess < _LEAST_SHARE * size:
         return None
-    error = math.hypot(known.lnZ_err, result.lnZ_err)
+    # The samples have no heavy tails, so as after annealing this much of Z may go unseen.
+    error = max(math.hypot(known.lnZ_err, result.lnZ_err), settings.precision / 2)
     peak = x[np.argmax(exact.log_likelihood + slow.target.priors.log_density(x))]
     return replace(result, lnZ_err=error, peak=peak, calls=slow.calls, rejected=dict(slow.rejected))
 
