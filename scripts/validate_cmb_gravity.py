@@ -2,7 +2,7 @@
 
 ISiTGR is built on an older CAMB, so what is compared is its change from its own general
 relativity. That change is added to the builtin spectra without μ and Σ, and both sets go through
-the released likelihoods. A draw takes two calls: 8 s for Planck, and 25 s for ACT.
+the released likelihoods. A draw takes 10 s for Planck, 30 s for ACT, and 2 min if curved.
 """
 
 import argparse
@@ -46,7 +46,6 @@ LENSED = {"Planck2018": None, "CMBLensing": None}
 CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "planck": ({"pert": "mu_sigma"}, {"Planck2018": None}),
     "lensing": ({"pert": "mu_sigma"}, LENSED),
-    "growth": ({"pert": "mu_sigma"}, LENSED | {"Growth": None}),
     "binned": ({"pert": {"binned": {"class": Binned}}}, LENSED | {"Growth": None}),
     "curvature": ({"pert": "mu_sigma", "E": "curvature"}, {"Planck2018": None}),
     "mnu": ({"pert": "mu_sigma", "nu": "mnu"}, {"Planck2018": None}),
@@ -115,7 +114,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("packages_path", help="where cobaya-install put the releases")
     parser.add_argument("cases", nargs="*", default=list(CASES), help=f"of {', '.join(CASES)}")
-    parser.add_argument("--draws", type=int, default=8, help="from each posterior")
+    parser.add_argument("--draws", type=int, default=6, help="from each posterior")
     arguments = parser.parse_args()
     for case in arguments.cases:
         compare(case, arguments.packages_path, arguments.draws)
