@@ -113,6 +113,7 @@ class Xi(SectorModel, ModifiedPropagation):
     params: ClassVar = {
         "Xi0": sampled({"dist": "loguniform", "a": 0.3, "b": 10}, 1.0, 0.05, r"\Xi_0")
     }
+    monotonic = ("Xi0",)
 
     n: float = 1.9
 
