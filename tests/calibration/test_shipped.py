@@ -7,6 +7,7 @@ import pytest
 from calibration_tools import RULER
 
 from cobaya_sectors.averaging.plan import Plan
+from cobaya_sectors.catalog.catalog import Catalog
 from cobaya_sectors.catalog.run import Study
 from cobaya_sectors.checks.calibration import saved
 from cobaya_sectors.checks.calibration.analysis import MockAnalysis
@@ -66,6 +67,16 @@ def test_any_other_catalog_is_not_calibrated(shipped, change):
     assert "Stage 1 (rd) is not calibrated" in found.text
 
 
+def test_a_run_on_more_data_sets_is_told_which_of_them_passed(calibrated, tmp_path, monkeypatch):
+    found, plan = calibrated
+    datasets = {name: each | {"status": "passed"} for name, each in found.datasets.items()}
+    ship(Calibration(found, datasets=datasets), plan, tmp_path / f"two{ENDING}")
+    monkeypatch.setattr(saved, "SHIPPED", tmp_path)
+    told = standing(Study.check(TWO | {"datasets": {"mine": "Union3", "des": "DESDovekie"}}).plan)
+    assert (told.status, told.trusted) == ("missing", False)
+    assert "passed its calibration on mine, but is not calibrated on the rest" in told.text
+
+
 def test_a_folders_own_calibration_wins_once_it_is_decided(shipped, calibrated):
     own, plan = calibrated
     assert standing(plan, own).shipped
@@ -94,7 +105,10 @@ def test_the_default_comes_with_a_calibration():
 def test_a_shipped_calibration_is_not_stale(name):
     """The fingerprint sees a changed catalog, and the real data's ln B sees changed code."""
     advice = f"Run `python scripts/ship_calibration.py {name}`."
-    study, found = Study.check(name, workers=1), shipped_calibrations()[name]
+    found, listed = shipped_calibrations()[name], Catalog.read(name).source.content["datasets"]
+    study = Study.check(
+        {"base": name, "datasets": {k: listed[k] for k in found.datasets}}, workers=1
+    )
     assert fingerprints(study.plan) == found.fingerprints, advice
     dataset, trials = study.plan.datasets[0], MockAnalysis(study, Design(kinds=("null",)))
     before = [found.datasets[dataset].null[sector].observed for sector in study.plan.sectors]

@@ -14,6 +14,7 @@ from cobaya_sectors.averaging.plan import Plan
 from cobaya_sectors.averaging.posterior import Priors
 from cobaya_sectors.checks.calibration.saved import (
     MISSING,
+    PASSED,
     UNDECIDED,
     Calibration,
     shipped_calibrations,
@@ -46,8 +47,22 @@ def standing(plan: Plan | None, own: Calibration | None = None) -> Standing:
         return Standing(own.status, own.trusted, own.headline, own)
     if plan is None:
         return Standing(MISSING, False, "These results are not calibrated on mocks.")
-    text = "is not calibrated for this catalog: `cobaya-sectors calibrate` tests it on mocks."
-    return Standing(MISSING, False, f"{stage_name(plan.sectors)} {text}")
+    scope = "is not calibrated for this catalog"
+    if passed := _passed_datasets(plan):
+        scope = f"passed its calibration on {', '.join(passed)}, but is not calibrated on the rest"
+    text = f"{stage_name(plan.sectors)} {scope}: `cobaya-sectors calibrate` tests it on mocks."
+    return Standing(MISSING, False, text)
+
+
+def _passed_datasets(plan: Plan) -> list[str]:
+    """Name the plan's data sets that some shipped calibration covers, and on which it passed."""
+    passed = {
+        found.fingerprints[name]
+        for found in shipped_calibrations().values()
+        for name, each in found.datasets.items()
+        if each.status == PASSED
+    }
+    return [name for name, key in fingerprints(plan).items() if key in passed]
 
 
 def _shipped_for(plan: Plan) -> Calibration | None:
