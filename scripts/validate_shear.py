@@ -120,7 +120,8 @@ def builtin_posterior(block: ShearBlock, size: int) -> tuple[dict[str, Array], A
     points, s8 = prior_draws(PRIORS | {"omch2": RANGES["omch2"]}, 2**16)
     parts = np.array_split(np.arange(len(s8)), 64)
     logs = [block.log_likelihood(Cosmology(select(points, rows))) for rows in parts]
-    weights = summarise(f"builtin, {type(block.observable).__name__}", s8, np.concatenate(logs))
+    feedback = "sampled" if "logT_AGN" in block.observable.inputs else "marginalised"
+    weights = summarise(f"builtin, feedback {feedback}", s8, np.concatenate(logs))
     rows = np.random.default_rng(1).choice(len(s8), size, p=weights)
     return select(points, rows), s8[rows]
 
@@ -175,7 +176,7 @@ def run_posterior(root: Path, size: int) -> dict[str, Array]:
     return {name: rows[:, samples.names.index(name)] for name in PIVOT} | {"logT_AGN": heating}
 
 
-def against_sampling(block: ShearBlock, points: Mapping[str, Array], s8: Array, path: Path) -> None:
+def against_sampling(block: ShearBlock, points: Mapping[str, Array], path: Path) -> None:
     """Average the likelihood over the 14 nuisances as the release defines them."""
     data, universe = shear.kids_summary(), Cosmology(points)
     files = locate(RELEASES["kids_legacy"], None, path)
@@ -189,10 +190,17 @@ def against_sampling(block: ShearBlock, points: Mapping[str, Array], s8: Array, 
         tracer = Galaxies(replace(data.sources, shifts=shifts, alignments=alignments), SMOOTH)
         logs.append(gaussian.log_likelihood(block.observable.modes(tracer.weights(lenses), power)))
     change = logsumexp(logs, axis=0, b=1 / len(logs)) - block.log_likelihood(universe)
-    print(
-        f"sampled nuisances: ln L changes by {change.mean():+.3f} ± {change.std():.3f}, and the "
-        f"mean S8 by {softmax(change) @ s8 - s8.mean():+.4f}"
-    )
+    print(f"sampled nuisances: ln L changes by {change.mean():+.3f} ± {change.std():.3f}")
+
+
+def against_sampled_feedback(points: Mapping[str, Array]) -> None:
+    """Average the likelihood over log T_AGN, at each point's own cosmology."""
+    data, ones = shear.kids_summary(), np.ones_like(points["H0"])
+    heated, heating = ShearBlock(data, heated=True), np.linspace(7.325, 8.275, 20)
+    logs = [heated.log_likelihood(Cosmology({**points, "logT_AGN": t * ones})) for t in heating]
+    change = logsumexp(logs, axis=0, b=1 / len(logs))
+    change -= ShearBlock(data).log_likelihood(Cosmology(points))
+    print(f"sampled feedback: ln L changes by {change.mean():+.3f} ± {change.std():.3f}")
 
 
 def main() -> None:
@@ -200,15 +208,21 @@ def main() -> None:
     parser.add_argument("release", type=Path, help="the folder of the release's files")
     parser.add_argument("--pyccl", type=int, default=60, help="points at which to call pyccl")
     parser.add_argument("--camb", type=int, default=0, help="points for a posterior on CAMB")
-    parser.add_argument("--chain", type=Path, help="of a ΛCDM fit to more data, for pyccl too")
+    parser.add_argument(
+        "--chain", type=Path, help="of a ΛCDM fit to more data, to compare there too"
+    )
     arguments = parser.parse_args()
     block = ShearBlock(shear.kids_summary(), heated=True)
     builtin_posterior(ShearBlock(shear.kids_summary()), 0)
-    points, s8 = builtin_posterior(block, 400)
-    against_sampling(block, points, s8, arguments.release)
-    against_pyccl(block, points, arguments.pyccl)
+    points, _ = builtin_posterior(block, 400)
+    posteriors = {"KiDS alone": points}
     if arguments.chain:
-        against_pyccl(block, run_posterior(arguments.chain, arguments.pyccl), arguments.pyccl)
+        posteriors[str(arguments.chain)] = run_posterior(arguments.chain, 400)
+    for title, draws in posteriors.items():
+        print(title)
+        against_sampling(block, draws, arguments.release)
+        against_sampled_feedback(draws)
+        against_pyccl(block, draws, arguments.pyccl)
     if arguments.camb:
         camb_posterior(arguments.camb)
 
