@@ -43,7 +43,7 @@ def universe(*models, **changes):
 
 
 def sigmas(first, second):
-    """The distance between two predictions, of which the whole signal has 26."""
+    """The distance between two predictions, of which the whole signal has 25."""
     return np.linalg.norm((first - second) @ RELEASED.whitener)
 
 
