@@ -35,6 +35,10 @@ LOCAL_H0 = {"Constraints": {"mean": {"H0": 73.04}, "error": {"H0": 1.04}}}
 LINEAR = {"DESIBAO": {"variables": "linear"}, "Planck2018": None}
 LENSED = {"DESIBAO": None, "Planck2018": None, "CMBLensing": None}
 DEFAULT = LENSED | {"PantheonPlus": None}
+DISTANCES = {
+    "likelihood": {"DESIBAO": None, "PantheonPlus": None},
+    "params": {"ombh2": {"prior": {"dist": "norm", "loc": 0.0222, "scale": 0.0005}}},
+}
 PUBLISHED: list[tuple[str, dict[str, Any]]] = [
     ("mnu", LINEAR),
     ("ede", LINEAR),
@@ -153,9 +157,12 @@ def shipped(arguments: argparse.Namespace) -> None:
 
 
 def users_catalog(name: str, arguments: argparse.Namespace) -> Catalog:
-    sectors = {"E": ["cpl"], "rd": [{name: {"class": USERS[name]}}]}
+    # A model of both E and rd leaves no element with rd alone.
+    others = ["drag"] if name == "decaying" else []
+    sectors = {"E": ["cpl"], "rd": [*others, {name: {"class": USERS[name]}}]}
     keys = {"engine": USERS[name].engines[0], "packages_path": arguments.packages_path}
-    return Catalog.read({"sectors": sectors, "likelihood": DEFAULT, "datasets": {}, **keys})
+    data = DISTANCES if arguments.distances else {"likelihood": DEFAULT}
+    return Catalog.read({"sectors": sectors, "datasets": {}, **data, **keys})
 
 
 def users(arguments: argparse.Namespace) -> None:
@@ -205,6 +212,7 @@ def main() -> None:
     parser.add_argument("--points", type=int, default=12)
     parser.add_argument("--trainings", type=int, default=4)
     parser.add_argument("--calls", type=int, help="the most for each of the trainings")
+    parser.add_argument("--distances", action="store_true", help="users: no CMB, so no spectra")
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
     jobs[arguments.job](arguments)
