@@ -18,7 +18,7 @@ from cobaya_sectors.sectors.registry import MODELS
 
 # Each model's code, the most calls to make of it, and how many go into a round.
 CODES = {
-    "mnu": ("camb", 188, 16),
+    "mnu": ("camb", 204, 16),
     "neff": ("camb", 124, 16),
     "ede": ("camb", 586, 64),
     "electron_mass": ("classy", 80, 10),

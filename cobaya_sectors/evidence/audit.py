@@ -207,7 +207,7 @@ def _emulators(
         strict=True,
     ):
         shares, unresolved = [], [doubt for each in learned for doubt in each.doubts()]
-        errors = {f"{e.learned.name} as learned in {e.learned.label}": e.members for e in learned}
+        errors = {key: own for each in learned for key, own in each.shared_errors().items()}
         # Models of the supernovae alone leave an emulator's inputs as they are.
         models = "+".join(m.name for m in problem.models if m.sectors != (SUPERNOVAE.name,))
         for name, block in emulated_blocks(problem).items():

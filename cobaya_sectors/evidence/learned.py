@@ -31,9 +31,16 @@ class Appraisal:
     learned: Learned
     # The input in which the posterior runs into the edge of the calls, if it does.
     edge: str | None
+    share_in_rim: float
     # Changes of ln Z whose squares add up to its variance, and the rms error in ln L.
     members: list[float]
     rms_error: float
+    # The error of ln Z from adding it to the changes before it, under the names of them all.
+    cross_term: dict[str, list[float]]
+
+    def shared_errors(self) -> dict[str, list[float]]:
+        own = f"{self.learned.name} as learned in {self.learned.label}"
+        return {own: self.members, **self.cross_term}
 
     def doubts(self) -> list[str]:
         name, found = self.learned.name, list(self.learned.doubts)
@@ -91,7 +98,8 @@ def appraise(
     # Distances alone need no perturbations, wherever the posterior lies.
     inputs = [universe.learned_inputs(stage) for stage in range(1 + sectors.uses_perturbations)]
     shift = abs(np.log(universe.parameter("rdrag") / _PLAIN_RDRAG)) if sectors.learned[1:] else 0
-    for learned in sectors.learned:
+    names = [each.name for each in sectors.learned]
+    for number, learned in enumerate(sectors.learned):
         reach: dict[str, Array] = {}
         shifts: list[Array | None] = [None, None]
         for stage, (regression, params) in enumerate(zip(learned.stages, inputs, strict=False)):
@@ -107,14 +115,16 @@ def appraise(
         logs = _log_likelihoods(problems, x, learned.name, shifts).reshape(len(found), -1, few)
         changes = np.nan_to_num(logs[:, 1:] - logs[:, :1], nan=LARGEST_ERROR)
         for own, problem, share, change in zip(found, problems, shares, changes, strict=True):
-            at_edge = np.average(in_rim.any(axis=0), weights=share) > SHARE_IN_RIM
+            outside = float(np.average(in_rim.any(axis=0), weights=share))
             mean = partial(np.average, axis=-1, weights=share[:few] + 1e-300)
             members, rms = mean(change), math.sqrt(mean(np.sum(change**2, axis=0)))
             # Another package's likelihood is not asked, so it counts as wrong by the fit's rms.
             foreign = learned.rms_error * (len(problem.blocks) < len(problem.labels))
             rest = math.hypot(foreign, learned.lost)
-            added = learned is not sectors.learned[0]
-            cross = _CROSS_TERM * float(np.average(shift, weights=share)) if added else 0.0
-            edge = [*reach][np.argmax(in_rim @ share)] if at_edge else None
-            own.append(Appraisal(learned, edge, [*members.tolist(), rest, cross], rms))
+            cross = {}
+            if number:
+                size = _CROSS_TERM * float(np.average(shift, weights=share))
+                cross[f"cross term of {'+'.join(names[: number + 1])}"] = [size]
+            edge = [*reach][np.argmax(in_rim @ share)] if outside > SHARE_IN_RIM else None
+            own.append(Appraisal(learned, edge, outside, [*members.tolist(), rest], rms, cross))
     return found

@@ -19,7 +19,12 @@ from cobaya_sectors.errors import InputError
 from cobaya_sectors.evidence.build import without_mpi
 from cobaya_sectors.evidence.identity import random_stream
 from cobaya_sectors.evidence.integrate import integrate
-from cobaya_sectors.evidence.learned import LARGEST_ERROR, appraise, log_likelihood_error
+from cobaya_sectors.evidence.learned import (
+    LARGEST_ERROR,
+    SHARE_IN_RIM,
+    appraise,
+    log_likelihood_error,
+)
 from cobaya_sectors.evidence.problem import Problem
 from cobaya_sectors.evidence.target import Samples, Settings
 from cobaya_sectors.learning.calls import Call, Code, Point, Tracker
@@ -233,8 +238,13 @@ class Learner:
         def posterior(index: int) -> _Posterior:
             problem, rng = self._problem(index), random_stream(fit.label, index)
             last = self._known.get(index)
+            attempt = partial(integrate, problem.target(), _ROUGH, rng)
             with without_mpi():
-                result = integrate(problem.target(), _ROUGH, rng, last.start if last else None)
+                try:
+                    result = attempt(last.start if last else None)
+                except InputError:
+                    # A rough posterior of many parameters may have too few samples to start from.
+                    result = attempt(None)
             points, weights = result.samples.points, result.samples.weights
             with np.errstate(divide="ignore"):
                 logs = np.log(weights) + np.outer([0, _TEMPERED - 1], result.log_likelihood)
@@ -246,7 +256,9 @@ class Learner:
             sound = not (result.warnings or found.edge) and found.rms_error < LARGEST_ERROR
             rows, counts = resample(weights, _KEPT, rng)
             start = Samples(points[rows], counts / _KEPT) if sound else None
-            return _Posterior(index, (inner, outer), not found.edge, found.rms_error, start)
+            # A run draws other points, so a posterior that only just passes here may fail there.
+            inside = found.share_in_rim < SHARE_IN_RIM / 5
+            return _Posterior(index, (inner, outer), inside, found.rms_error, start)
 
         found = list(parallel_map(posterior, indices, seconds=0.3, workers=self._workers))
         for each in found:

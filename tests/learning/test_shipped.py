@@ -35,3 +35,12 @@ def test_evidences_of_other_runs_on_the_code(name, more, lnB, parameter, mean, s
 def test_a_prior_beyond_the_calls_is_unresolved():
     record = record_of(["electron_mass"], params={"me_ratio": {"prior": [1.1, 1.13]}})
     assert "edge of what was learned of electron_mass" in " ".join(record.unresolved)
+
+
+def test_a_pair_quotes_its_cross_term():
+    local = {OURS + "Constraints": {"mean": {"H0": 73.04}, "error": {"H0": 1.04}}}
+    record = record_of(["neff", "mnu"], DATA | local)
+    assert not record.unresolved
+    # Real calls of CAMB move its ln B by 0.11 ± 0.02.
+    [cross] = record.shared_errors["cross term of neff+mnu"]
+    assert 0.06 < cross < 0.15
