@@ -111,7 +111,9 @@ def _path(catalog: str | PathLike[str]) -> Path:
         nearby = [each.name for each in Path().glob("*.yaml") if each.stem == path.name]
         raise unknown("catalog", str(catalog), [*nearby, *names], "no such file")
     if path.is_dir():
-        raise InputError(f"{path} is a folder, not a catalog. Give a run folder as `-o {path}`.")
+        raise InputError(
+            f"{path} is a folder, not a catalog. Give its catalog, and then `-o {path}`."
+        )
     return path
 
 
