@@ -204,7 +204,7 @@ class SectorModel:
 
     def possible_parameters(self) -> set[str]:
         """Returns the names that `parameters` could have after `for_data`."""
-        return set(self.params)
+        return set(self.parameters())
 
     def prior_cuts(self) -> dict[str, Any]:
         return dict(self.prior)

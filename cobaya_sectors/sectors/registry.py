@@ -46,7 +46,7 @@ def builtin_models(sector: str) -> list[SectorModel]:
 
 def inferred_models(sector: str, named: Sequence[SectorModel] = ()) -> list[SectorModel]:
     """Returns the sector's models that parameters alone can choose, beside the `named` ones."""
-    taken = {name for model in named for name in model.params}
+    taken = {name for model in named for name in model.parameters()}
     return [
         model for model in _inferred_in(sector) if taken.isdisjoint(model.possible_parameters())
     ]
