@@ -237,11 +237,14 @@ class Judge:
         # The part Mq of χ² is only the offsets' cost under their prior.
         carried = sum(element.offset_gains.get(k, gains[f"{k}.{locus}"]) for k in labels)
         share = self._limits.gain_share
+        if whole <= 0:
+            text = f"its gain lies elsewhere, as {' and '.join(labels)} is fitted no better"
+            return Condition(name="localised", holds=False, text=text)
         text = (
             f"{name} gains {carried:z.1f} in χ², needs over {share:.0%} of the {whole:z.1f} "
             f"gained in {' and '.join(labels)}"
         )
-        return Condition(name="localised", holds=carried > share * whole > 0, text=text)
+        return Condition(name="localised", holds=carried > share * whole, text=text)
 
     def _survives(self, sector: str, possible: Sequence[str]) -> Condition:
         """Test the sector's ln B among the elements that have all of its rivals on."""
