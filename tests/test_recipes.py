@@ -1,5 +1,6 @@
 """The manual's recipes run, and give the published values that stand beside them."""
 
+import math
 import re
 import shlex
 import shutil
@@ -49,7 +50,9 @@ def test_desis_table_of_extensions(results):
     for key, parameters in published.items():
         for name, (mean, std) in parameters.items():
             assert found[key][name] == pytest.approx(mean, abs=0.55 * std)
-            assert found[key][f"{name}_std"] == pytest.approx(std, rel=0.15)
+            # DESI prints an error to two digits, which leaves half of the last one open.
+            rounding = 0.05 * 10 ** math.floor(math.log10(std))
+            assert found[key][f"{name}_std"] == pytest.approx(std, abs=0.15 * std + rounding)
     sigmas = [found["cpl", name]["n_sigma"] for name in ("desi_cmb", "pantheon_plus", "union3")]
     assert sigmas == pytest.approx([3.1, 2.8, 3.8], abs=0.3)
 

@@ -169,6 +169,7 @@ BEYOND_DATA = {
     "CompressedCMB act_dr6": (EARLY | GRAVITY | {"interacting"}, set()),
     **dict.fromkeys(("Planck2018", "ACTDR6"), ((), {"interacting"})),
     **dict.fromkeys(("Growth", "CMBLensing"), ((), {"interacting"})),
+    "KiDSLegacy": ((), {"interacting"}),
     "DESY6BAO": ({"bao_outlier"}, set()),
     "another package's supernovae": ({"low_z", "sn_evolution", *OF_SURVEYS}, set()),
 }
@@ -351,7 +352,8 @@ def test_isitgr_refuses_any_dark_energy_beside_modified_gravity():
     assert refusal([BUILT_IN["curvature"], BUILT_IN["mu_sigma"]], {}, ISITGR) is None
 
 
-def test_curvature_that_is_handed_to_camb_needs_the_same_accuracy(packages_path):
+def test_curvature_that_is_handed_to_camb_needs_the_same_accuracy(packages_path, monkeypatch):
+    monkeypatch.setattr("camb.__version__", "2.0.5")
     data = {OURS + "Planck2018": {"low_ell_tt": False}}
     flat, curved = (
         model_on("camb", {"A_E": 1}, handing("E", keywords), data, packages_path=packages_path)
