@@ -10,11 +10,10 @@ from run_matter_training import camb_parameters
 from scipy.interpolate import CubicSpline
 from scipy.stats import qmc
 
-from cobaya_sectors.physics.growth import SMOOTH
+from cobaya_sectors.physics.shear_power import REDSHIFTS
 from cobaya_sectors.sectors.baseline import FIDUCIAL, FIDUCIAL_PRIMORDIAL
 
 WAVENUMBERS = np.geomspace(2e-4, 30, 300)  # 1/Mpc
-REDSHIFTS = SMOOTH.z[SMOOTH.z < 2.5]
 # Every third run is in the narrow box, where the posteriors of combined data are.
 NARROW = {
     "H0": (62, 74),

@@ -201,10 +201,13 @@ class SectorPrior:
 
     def _of_outlier(self, factor: float) -> float:
         """Return the change of ln Z from the size of an outlier."""
-        logs = np.zeros(len(self._given.weights))
-        for block, at in self._outliers:
-            logs += block.widened(factor).log_likelihood(at) - block.log_likelihood(at)
-        return float(logsumexp(logs, b=self._given.weights)) if self._outliers else 0.0
+        if not self._outliers:
+            return 0.0
+        logs = sum(
+            block.widened(factor).log_likelihood(at) - block.log_likelihood(at)
+            for block, at in self._outliers
+        )
+        return float(logsumexp(logs, b=self._given.weights))
 
     def _of_cuts(self, factor: float) -> float:
         """Return the change of the ln normalisation of the external priors."""

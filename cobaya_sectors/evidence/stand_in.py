@@ -74,12 +74,12 @@ def integrate_from_stand_in(
     target: Target, stand_in: Problem, settings: Settings, rng: np.random.Generator
 ) -> Result:
     """Compute the evidence of `target`, with the calls that finding its posterior took."""
-    slow, priors = Integrand(target), target.priors
+    slow, priors, ours = Integrand(target), target.priors, stand_in.target()
     shared = [priors.names.index(name) for name in stand_in.priors.names]
     rough = Settings(precision=settings.precision / 3, max_calls=2_000_000)
-    known = widened(integrate(stand_in.target(), rough, rng), shared, priors, rng)
+    known = widened(integrate(ours, rough, rng), shared, priors, rng)
     moved = None if known.warnings else _moved(slow, known, shared, settings.max_calls // 2, rng)
-    if moved and stand_in.target().hierarchy and (result := _reweight(slow, moved, settings, rng)):
+    if moved and ours.hierarchy and (result := _reweight(slow, moved, settings, rng)):
         about = {"search": "stand-in", "stand_in_lnZ": known.lnZ}
         return replace(result, diagnostics=result.diagnostics | about)
     left = replace(settings, max_calls=settings.max_calls - slow.calls)

@@ -28,10 +28,20 @@ HIGHEST_REDSHIFT = 5.0
 _EARLY_SHARES = (1e-6, 2e-3)
 OUTSIDE_MATTER_FIT = "outside the range of the matter spectrum's fit"
 
+
+def terms_of(*groups: tuple[str, int]) -> tuple[str, ...]:
+    """Returns each group's products up to its degree. Letters keep one order in all groups."""
+    found = (
+        "".join(term)
+        for letters, degree in groups
+        for size in range(degree + 1)
+        for term in combinations_with_replacement(letters, size)
+    )
+    return tuple(dict.fromkeys(found))
+
+
 # Each letter is a factor: c, b and n are `RANGES` scaled to [−1, 1], and r the radius.
-RMS_TERMS = tuple(
-    "".join(letters) for size in range(4) for letters in combinations_with_replacement("rcbn", size)
-)
+RMS_TERMS = terms_of(("rcbn", 3))
 
 
 @dataclass(frozen=True, eq=False)

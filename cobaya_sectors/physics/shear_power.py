@@ -13,7 +13,6 @@ h is H0, T is log10 T_AGN, f is the baryons' share of matter, e is the change of
 import hashlib
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
-from itertools import combinations_with_replacement
 from pathlib import Path
 
 import numpy as np
@@ -48,20 +47,8 @@ REDSHIFTS = SMOOTH.z[NODES]
 MULTIPOLES = np.geomspace(2, 5e4, 80)
 FIT_MULTIPOLES = np.array([8, 25, 60, 130, 260, 500, 900, 1600, 3000, 6000, 13000, 30000])
 
-
-def _terms(*groups: tuple[str, int]) -> tuple[str, ...]:
-    """Returns each group's products up to its degree. Letters keep one order in all groups."""
-    found = (
-        "".join(term)
-        for letters, degree in groups
-        for size in range(degree + 1)
-        for term in combinations_with_replacement(letters, size)
-    )
-    return tuple(dict.fromkeys(found))
-
-
-GRAVITY_TERMS = _terms(("utcnhbeg", 2), ("utcnh", 3), ("utc", 4), ("uteg", 3))
-FEEDBACK_TERMS = _terms(("Tutfh", 3), ("Tutf", 4))
+GRAVITY_TERMS = matter.terms_of(("utcnhbeg", 2), ("utcnh", 3), ("utc", 4), ("uteg", 3))
+FEEDBACK_TERMS = matter.terms_of(("Tutfh", 3), ("Tutf", 4))
 
 
 @dataclass(frozen=True, eq=False)
