@@ -8,10 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, log_ndtr, ndtri, roots_hermitenorm
 
 from cobaya_sectors.arrays import Array
 from cobaya_sectors.blocks.gaussian import Gaussian
@@ -23,6 +24,7 @@ from cobaya_sectors.physics.predictions import Needs, Predictions
 TOTAL = "total"
 # The checks leave an amplitude free if the data remove more than this share of its prior variance.
 MEASURED = 0.25
+_NORMAL_NODES, _NORMAL_WEIGHTS = roots_hermitenorm(64)
 
 
 class Emulated(ABC):
@@ -75,6 +77,33 @@ class Component:
     def tail(self) -> Array:
         """At each point, the chance that replicated data would give a larger `chi2`."""
         return chdtrc(self.dof, self.chi2)
+
+
+@dataclass(frozen=True, eq=False)
+class Worst(Component):
+    """One check for several like `parts`, so that their number does not add to the false alarms."""
+
+    parts: tuple[Component, ...]
+    # The mean correlation between the χ² of two parts.
+    correlation: float
+
+    @classmethod
+    def among(cls, whitened: Array, axes: Array) -> Self:
+        """Test whitened residuals along each of `axes`, of shape (parts, residuals, dof)."""
+        parts = tuple(Component.along(whitened, each) for each in axes)
+        shared = [np.sum((first.T @ second) ** 2) for first, second in combinations(axes, 2)]
+        chi2, dof = np.max([part.chi2 for part in parts], axis=0), axes.shape[2]
+        return cls(chi2, dof, parts, float(np.mean(shared)) / dof, scores=whitened)
+
+    def chance(self, least: Array | float) -> Array:
+        """Return how often the smallest p of the parts is below `least`, from a Gaussian copula."""
+        common = np.sqrt(self.correlation) * _NORMAL_NODES
+        limits = np.add.outer(-ndtri(least), common) / np.sqrt(1 - self.correlation)
+        failing = -np.expm1(len(self.parts) * log_ndtr(limits))
+        return np.average(failing, axis=-1, weights=_NORMAL_WEIGHTS)
+
+    def tail(self) -> Array:
+        return self.chance(super().tail())
 
 
 class NoMocks(InputError):

@@ -18,7 +18,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
 from cobaya_sectors.arrays import Array
-from cobaya_sectors.blocks.block import TOTAL, Component, Emulated, GaussianBlock
+from cobaya_sectors.blocks.block import TOTAL, Component, Emulated, GaussianBlock, Worst
 from cobaya_sectors.blocks.gaussian import Gaussian
 from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.growth import SMOOTH, GrowthGrid
@@ -198,6 +198,14 @@ class ShearBlock(GaussianBlock, Emulated):
     def _measure(self, values: Array, noise: Array) -> None:
         self._noise = noise
         self.gaussian = Gaussian.from_covariance(values, noise + self._nuisances, "cosmic shear")
+        if self._kept is None:
+            colour, bins = (
+                np.linalg.inv(self.gaussian.whitener),
+                len(self.observable.sources.shifts),
+            )
+            pairs = np.repeat(np.triu_indices(bins), len(self.observable.windows), axis=1)
+            spectra = [colour[:, (pairs == index).any(axis=0)] for index in range(bins)]
+            self._bin_axes = np.linalg.qr(spectra).Q
         changes = self._feedback
         self._scatter = None if changes is None else Scatter(changes @ self.gaussian.whitener)
 
@@ -266,31 +274,39 @@ class ShearBlock(GaussianBlock, Emulated):
     def components(
         self, predictions: Predictions, rng: np.random.Generator
     ) -> dict[str, Component]:
-        """Test each bin's spectra, too, where a wrong n(z) or alignment would show."""
+        """Test the worst bin's spectra, too, where a wrong n(z) or alignment would show."""
         found = super().components(predictions, rng)
         if self._kept is None:
-            residuals, colour = found[TOTAL].scores, np.linalg.inv(self.gaussian.whitener)
+            residuals = found[TOTAL].scores
             assert residuals is not None
-            bins = len(self.observable.sources.shifts)
-            pairs = np.repeat(np.triu_indices(bins), len(self.observable.windows), axis=1)
-            for index in range(bins):
-                axes = np.linalg.qr(colour[:, (pairs == index).any(axis=0)])[0]
-                found[f"redshift bin {index + 1}"] = Component.along(residuals, axes)
+            found["worst redshift bin"] = Worst.among(residuals, self._bin_axes)
         return found
 
     def describe(self, predictions: Predictions, absorbed: Array) -> dict[str, Any]:
         whitened = self.gaussian.residuals(self.model(predictions))[0]
         residuals = np.linalg.solve(self.gaussian.whitener.T, whitened)
         pulls = residuals / np.sqrt(np.diag(self._noise + self._nuisances))
-        # The higher modes are strongly correlated with the first two.
-        shown = {r"$\Delta/\sigma$": pulls}
-        if self._kept is None:
+        if self._kept is not None:
+            panels = [_panel("Combination of COSEBIs", r"$\Delta/\sigma$", pulls)]
+        else:
+            # The higher modes are strongly correlated with the first two.
             by_mode = pulls.reshape(-1, len(self.observable.windows)).T
-            shown = {rf"$\Delta E_{n}/\sigma$": by_mode[n - 1] for n in (1, 2)}
-        label = "Pair of redshift bins" if self._kept is None else "Combination of COSEBIs"
-        panels = [
-            {"x": list(range(1, len(each) + 1)), "residual": each.tolist()}
-            | {"error": [1.0] * len(each), "x_label": label, "y_label": name, "log_x": False}
-            for name, each in shown.items()
-        ]
+            panels = [
+                _panel("Pair of redshift bins", rf"$\Delta E_{n}/\sigma$", by_mode[n - 1])
+                for n in (1, 2)
+            ]
+            bins = Worst.among(whitened, self._bin_axes).parts
+            excess = np.array([(each.chi2 - each.dof) / np.sqrt(2 * each.dof) for each in bins])
+            panels.append(_panel("Redshift bin", r"$(\chi^2 - \nu)/\sqrt{2\nu}$", excess))
         return {"kind": "shear", "title": "Cosmic shear residuals", "panels": panels}
+
+
+def _panel(x_label: str, y_label: str, pulls: Array) -> dict[str, Any]:
+    return {
+        "x": list(range(1, len(pulls) + 1)),
+        "residual": pulls.tolist(),
+        "error": [1.0] * len(pulls),
+        "x_label": x_label,
+        "y_label": y_label,
+        "log_x": False,
+    }

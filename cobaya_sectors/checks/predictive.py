@@ -17,7 +17,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from cobaya_sectors.arrays import Array
-from cobaya_sectors.blocks.block import MEASURED, TOTAL, Component
+from cobaya_sectors.blocks.block import MEASURED, TOTAL, Component, Worst
 from cobaya_sectors.checks.results import Check
 from cobaya_sectors.evidence.problem import Problem
 from cobaya_sectors.physics.predictions import Predictions
@@ -53,6 +53,9 @@ class LinearFit:
 
     def check(self, component: Component) -> Check | None:
         """Test one of the `components`, unless the fit absorbs all of it."""
+        if isinstance(component, Worst):
+            worst = min(filter(None, map(self.check, component.parts)), key=lambda each: each.p)
+            return Check(p=float(component.chance(worst.p)), chi2=worst.chi2, dof=worst.dof)
         assert component.scores is not None
         scores, (whitener, gradient) = component.scores, self._free_fit
         absorbed = whitener @ _slopes(scores)

@@ -14,11 +14,16 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.special import logsumexp
 from scipy.stats import kstest, multivariate_normal, norm
 
+from cobaya_sectors.blocks.block import Worst
 from cobaya_sectors.blocks.forecast import with_errors_scaled
 from cobaya_sectors.blocks.gaussian import Gaussian
 from cobaya_sectors.blocks.shear import ShearBlock, linear_combinations, nuisance_moments
+from cobaya_sectors.checks.fit import Fit
 from cobaya_sectors.data.shear import KIDS_ANGLES, cosebi_filters, kids_summary
 from cobaya_sectors.errors import InputError
+from cobaya_sectors.evidence.integrate import integrate
+from cobaya_sectors.evidence.problem import Problem
+from cobaya_sectors.evidence.target import Settings
 from cobaya_sectors.physics.growth import SHARP
 from cobaya_sectors.physics.matter import OUTSIDE_MATTER_FIT
 from cobaya_sectors.physics.shear_power import MULTIPOLES
@@ -171,22 +176,55 @@ def test_the_marginalised_nuisances_have_the_scatter_of_their_draws():
 
 
 @pytest.mark.parametrize("cut", [False, True])
-def test_mocks_give_each_check_its_distribution(cut):
+def test_mocks_give_the_total_its_distribution(cut):
     block, point, rng = ShearBlock(DATA, cut=cut), universe(), np.random.default_rng(2)
     mocks = (block.with_data(block.simulate(point, rng)[0]) for _ in range(100))
     checks = [mock.components(point, rng) for mock in mocks]
-    assert len(checks[0]) == (1 if cut else 7)
-    for name, first in checks[0].items():
-        mean = np.mean([each[name].chi2 for each in checks])
-        assert mean == pytest.approx(first.dof, abs=4 * np.sqrt(2 * first.dof / 100))
+    assert len(checks[0]) == (1 if cut else 2)
+    assert kstest([each["total"].tail()[0] for each in checks], "uniform").pvalue > 0.01
 
 
-def test_a_shifted_bin_fails_its_own_check_worst():
-    block, point = ShearBlock(DATA), universe()
+def test_the_worst_bin_fails_as_often_as_its_p_says():
+    block, size = ShearBlock(DATA), 100_000
+    noise = np.random.default_rng(4).standard_normal((size, 126))
+    p = Worst.among(noise, block._bin_axes).tail()
+    for limit in (0.01, 0.1, 0.5):
+        # Three deviations of the rarest count are 10%.
+        assert np.mean(p < limit) == pytest.approx(limit, rel=0.1)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    """The shear decides the amplitude and the shape, so the fit absorbs some of its noise."""
+    free = {"logA": {"prior": {"min": 2, "max": 4}}, "omch2": {"prior": {"min": 0.07, "max": 0.19}}}
+    fixed = {name: PIVOT[name] for name in ("H0", "ombh2", "ns")}
+    problem, rng = (
+        Problem.of(model_of({"KiDSLegacy": None}, fixed | free)),
+        np.random.default_rng(5),
+    )
+    return Fit(problem, integrate(problem.target(), Settings(precision=0.1), rng).samples, rng)
+
+
+def test_the_worst_bin_has_a_uniform_p_on_fitted_mocks(fit):
+    ((label, block),) = fit.problem.blocks.items()
+    mocks = ({label: block.simulate(fit.at_best, fit.rng)[0]} for _ in range(150))
+    checks = [Fit(fit.problem.with_data(mock), fit.samples, fit.rng).checks for mock in mocks]
+    p = [each[f"{label}.worst redshift bin"].p for each in checks]
+    assert kstest(p, "uniform").pvalue > 0.01
+
+
+def test_a_shifted_bin_fails_and_stands_out_in_its_panel(fit):
+    ((label, block),) = fit.problem.blocks.items()
     sources = replace(DATA.sources, shifts=DATA.shifts + 0.3 * np.eye(6)[2])
-    shifted = point.observe(replace(block.observable, sources=sources))
-    checks = block.with_data(shifted[0] @ block.gaussian.whitener).components(point, None)
-    assert min(checks, key=lambda name: checks[name].tail()) == "redshift bin 3"
+    change = fit.at_best.observe(replace(block.observable, sources=sources))
+    change -= fit.at_best.observe(block.observable)
+    mock = (block.simulate(fit.at_best, fit.rng) + change @ block.gaussian.whitener)[0]
+    refit = Fit(fit.problem.with_data({label: mock}), fit.samples, fit.rng)
+    assert refit.checks[f"{label}.worst redshift bin"].p < 0.01
+    panel = block.with_data(mock).describe(refit.at_best, refit.linear.absorbed[label])["panels"][
+        -1
+    ]
+    assert panel["x"][np.argmax(panel["residual"])] == 3
 
 
 def test_a_cross_covariance_counts_the_releases_rows_under_the_cut():
