@@ -5,7 +5,8 @@ the span of all those columns and of the redshift bins. What lies outside is noi
 model, and only its χ² is kept. So one space serves all offsets, fits and mocks.
 
 ln(D_M/x) is smooth in x = ln(1+z), so its values at a few Chebyshev nodes give it at every row.
-Calibrators have no part in the nodes. They are a bin of their own, at their mean redshift.
+Calibrators have no part in the nodes. They are a bin of their own, at their mean redshift. Only
+whole data keep the redshift of each, for offsets that change among them.
 """
 
 from collections.abc import Callable, Sequence
@@ -45,6 +46,9 @@ TOLERANCE = 0.01
 _PROBES = 1500
 # No supernova is measured better, in magnitudes.
 _SMALLEST_ERROR = 0.1
+# Calibrators lie at these redshifts. They fix their mean to 0.02 mag, so an offset that varies by
+# under half of that among them is taken at their mean redshift.
+_CALIBRATOR_REDSHIFTS, _CALIBRATOR_SPREAD = np.geomspace(0.0012, 0.017, 200), 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,6 +152,12 @@ class Bins:
         """Return the calibrators' column, or no column."""
         return self.columns[:, self.high == 0]
 
+    def can_hold(self, magnitudes: Callable[[Array], Array]) -> bool:
+        """Tell whether functions of z are nearly constant among any calibrators."""
+        if not self.calibrators.size:
+            return True
+        return bool(np.ptp(magnitudes(_CALIBRATOR_REDSHIFTS), axis=0).max() < _CALIBRATOR_SPREAD)
+
     def of_calibrators(self, magnitudes: Callable[[Array], Array]) -> Array:
         """Return what functions of z, (len(z), any), do to the calibrators."""
         near = self.high == 0
@@ -168,6 +178,8 @@ class WhitenedCompilation:
     log_determinant: float
     # The χ² outside this space. It has size − len(data) degrees of freedom.
     leftover_chi2: float = 0.0
+    # A node for each calibrator, where the data are whole and have any.
+    calibrators: SupernovaNodes | None = None
 
     @property
     def intercept(self) -> Array:
@@ -177,6 +189,13 @@ class WhitenedCompilation:
     def columns_of(self, magnitudes: Callable[[Array], Array]) -> Array:
         """Return the columns of offsets that are functions of z which the nodes can follow."""
         return self.nodes.columns @ magnitudes(self.nodes.z) + self.bins.of_calibrators(magnitudes)
+
+    def exact_columns_of(self, magnitudes: Callable[[Array], Array]) -> Array:
+        """Return the columns of any functions of z, where every redshift is a node."""
+        if self.calibrators is None:
+            return self.columns_of(magnitudes)
+        flow, near = (each.columns @ magnitudes(each.z) for each in (self.nodes, self.calibrators))
+        return flow + near
 
 
 def whiten(
@@ -305,10 +324,12 @@ class InterpolationTest:
         left, _, right = np.linalg.svd(np.hstack(theirs) @ triangle[:size].T)
         rotation = axes.T
         rotation[:size] = left @ right @ rotation[:size]
+        near = whole.calibrators
         return replace(
             whole,
             data=rotation @ whole.data,
             nodes=replace(whole.nodes, columns=rotation @ whole.nodes.columns),
+            calibrators=near and replace(near, columns=rotation @ near.columns),
             low_z=rotation @ whole.low_z,
             bins=replace(whole.bins, columns=rotation @ whole.bins.columns),
             modes=whole.modes and replace(whole.modes, columns=rotation @ whole.modes.columns),

@@ -211,15 +211,22 @@ def _loaded(
         )
     modes = None if mode_share is None else find_modes(source, mode_share)
     surveys = _find_surveys(source) if with_surveys else None
+    near = np.flatnonzero(~compilation.flow)
+    near_z = compilation.z[near]
+    near_rows = np.equal.outer(range(len(compilation.z)), near).astype(float)
     if source.layout.absolute_magnitude is not None:
         mean, error = source.layout.absolute_magnitude
         compilation, merged = with_measured_intercept(compilation, mean + M_B_CORR_OFFSET, error)
         modes = modes and replace(modes, columns=merged(modes.columns))
         surveys = None if surveys is None else merged(surveys)
+        near_rows = merged(near_rows)
     if compressed:
         whitened = compress(whiten(compilation, fewest_nodes(compilation), modes, surveys))
     else:
         whitened = whiten(compilation, exact_nodes(compilation), modes, surveys)
+        if len(near):
+            nodes = SupernovaNodes(near_z, compilation.whiten(near_rows), np.empty((len(near), 0)))
+            whitened = replace(whitened, calibrators=nodes)
     return SupernovaData(
         whitened,
         source.hashes,

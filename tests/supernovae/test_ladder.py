@@ -177,3 +177,31 @@ def test_an_independent_h0_may_stand_beside_the_ladder():
 def test_bad_options_are_refused(kind, options, message):
     with pytest.raises(InputError, match=message):
         kind(options)
+
+
+@pytest.mark.parametrize("measured", [None, (-19.253, 0.027)])
+def test_a_step_among_the_calibrators_moves_only_those_below_it(release, packages_path, measured):
+    table, total, _ = release
+    near = table["IS_CALIBRATOR"] == 1
+    kept = near | (table["zHD"] > 0.01)
+    table, total, near = table[kept], total[kept][:, kept], near[kept]
+    z = table["zHD"]
+    mu = np.where(near, table["CEPH_DIST"], distance_modulus(UNIVERSES, z, table["zHEL"]))
+    residuals, step = (table["m_b_corr"] + 19.3 - mu).T, 0.2 * (z < 0.007)
+    kind, options = PantheonPlusSH0ES, {}
+    if measured:
+        kind, options = PantheonPlus, {"M_B": "sh0es_2022"}
+        weights = np.linalg.inv(total[near][:, near]).sum(axis=0)
+        step = np.append(step[~near], np.average(step[near], weights=weights))
+        residuals = np.vstack([residuals[~near], np.full(3, measured[0] + 19.3)])
+        total = block_diag(total[~near][:, ~near], measured[1] ** 2)
+    solved = cho_solve(cho_factor(total + 1), step)
+    gain = ((solved @ residuals) ** 2 / (1 + solved @ step) - np.log1p(solved @ step)) / 2
+
+    model = make_model("own", {"sector": "SN", "templates": "lambda z: 0.2 * (z < 0.007)"}, "test")
+    with pytest.raises(InputError, match="too sharp for the built-in summary"):
+        kind(options).make_block((model,))
+    likelihood = kind(options, packages_path=packages_path)
+    on, off = (likelihood.make_block(each).log_likelihood(UNIVERSES) for each in ((model,), ()))
+    # With a measured M_B, `off` comes from the built-in rows, which are good to 1e-3.
+    assert on - off == pytest.approx(gain, abs=2e-3)

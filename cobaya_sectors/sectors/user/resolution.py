@@ -143,16 +143,16 @@ def calibrations_of(
 def _whitened(
     calibration: SupernovaOffsets, compilation: WhitenedCompilation
 ) -> SupernovaOffsets | None:
-    assert calibration.templates is not None
+    templates = calibration.templates
+    assert templates is not None
     if not compilation.nodes.tail.size:
-        return replace(calibration, whitened=compilation.columns_of(calibration.templates))
-    at_nodes = calibration.templates(compilation.nodes.z)
+        return replace(calibration, whitened=compilation.exact_columns_of(templates))
     # The tolerance is for amplitudes that the prior may well reach.
     test, scale = _test_of(compilation), 3 * calibration.sigma
-    columns = test.whitened(scale * at_nodes, scale * calibration.templates(test.z))
-    if columns is None:
+    columns = test.whitened(scale * templates(compilation.nodes.z), scale * templates(test.z))
+    if columns is None or not compilation.bins.can_hold(lambda z: scale * templates(z)):
         return None
-    near = compilation.bins.of_calibrators(calibration.templates)
+    near = compilation.bins.of_calibrators(templates)
     return replace(calibration, whitened=columns / scale + near)
 
 
