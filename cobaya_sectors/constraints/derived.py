@@ -37,9 +37,11 @@ def derived(problem: Problem, x: Array) -> dict[str, Array]:
         needs = [block.needs for block in problem.blocks.values()]
         if any(NEEDS_RECOMBINATION.intersection(each.parameters) for each in needs):
             found |= {name: cosmology.parameter(name) for name in ("rdrag", "rdragh")}
-        learned = {name for each in cosmology.learned for name in each.models if each.lmax}
+        learned = {name for each in cosmology.learned for name in each.models}
         effects = union(model.effects for model in problem.models if model.name not in learned)
-        if {"logA", "ns"} <= values.keys() and effects in _WITH_SIGMA8:
+        # What a code was asked for the background alone may change the matter spectrum too.
+        known = effects in _WITH_SIGMA8 and all(each.lmax for each in cosmology.learned)
+        if known and {"logA", "ns"} <= values.keys():
             # A model that is too sharp for growth can still be fitted to the CMB's spectra.
             with suppress(InputError):
                 found["sigma8"] = sigma8(cosmology, growth_grid(problem.models))
