@@ -8,6 +8,7 @@ import numpy as np
 
 from cobaya_sectors.blocks.siren import SirenBlock, nodes_for
 from cobaya_sectors.data.siren import SirenData, check_selection, check_units, gw170817, load_sirens
+from cobaya_sectors.data.siren_samples import real_event
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.options import existing_file, require_choice, require_flag, require_number
 from cobaya_sectors.physics.sectors import EXPANSION, PROPAGATION
@@ -82,7 +83,7 @@ class Sirens(BlockLikelihood):
         return {key: getattr(self, key) for key in keys} | {"sha256": list(self._data.hashes)}
 
     def observations(self) -> dict[str, str]:
-        real = [name.upper() for name in self._data.names if name.upper().startswith("GW")]
+        real = filter(None, map(real_event, self._data.names))
         labels = [f"the siren table {self._data.hashes[0][:12]}", *real]
         return dict.fromkeys(labels, "List each event once.")
 

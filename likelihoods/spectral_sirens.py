@@ -6,7 +6,7 @@ from typing import Any
 
 from cobaya_sectors.blocks.spectral_siren import Marginal, SpectralSirenBlock
 from cobaya_sectors.data.siren_injections import Thresholds
-from cobaya_sectors.data.siren_samples import HDF5
+from cobaya_sectors.data.siren_samples import HDF5, real_event
 from cobaya_sectors.data.spectral_siren import gwtc3, own_marginal
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.options import existing_file, require_flag, require_number
@@ -51,7 +51,7 @@ class SpectralSirens(BlockLikelihood):
         return {"own": own, "mock": self.mock, "sha256": digest}
 
     def observations(self) -> dict[str, str]:
-        real = [name.upper() for name in self._marginal.events if name.upper().startswith("GW")]
+        real = filter(None, map(real_event, self._marginal.events))
         labels = [f"the black-hole binaries {self._marginal.digest[:12]}", *real]
         return dict.fromkeys(labels, "List each event once.")
 

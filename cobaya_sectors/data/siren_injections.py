@@ -63,9 +63,13 @@ def read_injections(path: Path, thresholds: Thresholds) -> tuple[Draws, Callable
 
 
 def _extent(draws: Draws) -> Array:
-    """Injections end at a distance, and at a primary mass in one frame or the other."""
+    """Return rows that injections bound from above: the distance, m1, 1/m2 and m1/m2.
+
+    A limit of mass may have been set in either frame.
+    """
     z = np.interp(draws.distance, _LUMINOSITY, _Z)
-    return np.array([draws.distance, draws.m1, draws.m1 / (1 + z)])
+    masses = draws.m1, draws.m1 / (1 + z), 1 / draws.m2, (1 + z) / draws.m2
+    return np.array([draws.distance, *masses, draws.m1 / draws.m2])
 
 
 def _read_hdf5(path: Path, thresholds: Thresholds) -> Draws:

@@ -4,6 +4,7 @@ The samples come as text or in LIGO/Virgo's HDF5 files, and are fitted by a sum 
 """
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,20 @@ PRIORS = (*_POWERS, *_VOLUMES)
 HDF5 = (".h5", ".hdf5", ".hdf")
 # Fewer would leave the posterior's mean uncertain by over a tenth of its width.
 _LEAST_SAMPLES = 100
+_DESIGNATION = re.compile(r"GW\d{6}(_\d{6})?")
+# Events that the catalogs list both with their time of day and without it.
+_SHORT_NAMES = {
+    name: name.partition("_")[0]
+    for name in ("GW150914_095045", "GW170817_124104", "GW190412_053044", "GW190521_030229")
+}
+
+
+def real_event(name: str) -> str | None:
+    """Return the one spelling of the real event that a name or a file's name stands for."""
+    name = name.upper()
+    if found := _DESIGNATION.search(name):
+        return _SHORT_NAMES.get(found[0], found[0])
+    return name if name.startswith("GW") else None
 
 
 def likelihood_from_samples(

@@ -15,7 +15,7 @@ from cobaya_sectors.blocks.siren_population import Draws, Mergers
 from cobaya_sectors.blocks.spectral_siren import Marginal
 from cobaya_sectors.data.releases import summary_path
 from cobaya_sectors.data.siren_injections import MASSES, Thresholds, read_injections
-from cobaya_sectors.data.siren_samples import PRIORS, euclidean_over_prior, read_columns
+from cobaya_sectors.data.siren_samples import PRIORS, euclidean_over_prior, read_columns, real_event
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.files.storage import reading, sha256_of, write_json
 from cobaya_sectors.files.tables import read_table, refuse_misspelt
@@ -83,7 +83,7 @@ def listed_events(path: Path) -> list[Event]:
             raise InputError(f"{where}: there is no file {samples}.")
         require_choice(prior.lower(), PRIORS, f"{where}: prior")
         events.append(Event(name or samples.name, samples, label, prior.lower()))
-        for key in filter(None, (name.upper(), sha256_of(samples))):
+        for key in filter(None, (name.upper(), real_event(events[-1].name), sha256_of(samples))):
             if seen.setdefault(key, row) != row:
                 raise InputError(f"{where}: this event is in line {table.line(seen[key])} too.")
     return events
@@ -99,8 +99,9 @@ def read_mergers(
         # The population must end where the injections do, or its selection is unknown.
         if (covered := covers(draws)).mean() < 0.5:
             raise InputError(
-                f"{event.path}: most samples are heavier or farther than any found injection in "
-                f"{injections.name}. Leave the event out, or give injections that reach it."
+                f"{event.path}: most samples are heavier, lighter or farther than any found "
+                f"injection in {injections.name}. Leave the event out, or give injections that "
+                "reach it."
             )
         kept.append(Draws(*np.array(draws)[:, covered]))
     return Mergers(kept, found)
