@@ -53,9 +53,6 @@ class Supernovae(SupernovaLikelihood):
             **super().identity(),
         }
 
-    def observations(self) -> dict[str, str]:
-        return {f"the supernova table {self._files.hashes['table'][:12]}": "List it once."}
-
     @cached_property
     def _files(self) -> SupernovaSource:
         name, layout = self.get_name(), self._layout()

@@ -68,9 +68,13 @@ class ProfileBlock(GaussianBlock):
         area = np.trapezoid(np.exp(-(data.deviations**2) / 2), self._logs)
         self._error = float(area / np.sqrt(2 * np.pi))
         self.gaussian = Gaussian.from_covariance(np.zeros(1), np.full((1, 1), self._error**2), "")
-        self._z = np.array([data.z])
+        self._z, self._best = np.array([data.z]), np.interp(0, data.deviations, data.ratios)
         self.needs = Needs(transverse_distance=self._z, parameters=("rdrag",))
 
     def model(self, predictions: Predictions) -> Array:
         ratio = predictions.transverse_distance(self._z) / predictions.parameter("rdrag")[:, None]
         return self._error * self._deviation(np.log(ratio).clip(*self._logs[[0, -1]]))
+
+    def whiten(self, columns: Array) -> Array:
+        """Take changes of D_M/r_d, as other BAO do, and not of its logarithm."""
+        return super().whiten(columns / self._best)

@@ -171,8 +171,8 @@ def check_inputs_are_tied(model: Model) -> None:
     if "Mb" in free and readers and all("Mb" in each.type_list for each in readers):
         raise InputError(
             f"likelihood: {readers[0].get_name()} measures Mb, which no supernova likelihood here "
-            "reads, so it would say nothing of H0. Ours marginalise the magnitude: use a "
-            "measurement of H0, or Cobaya's own supernovae with `use_abs_mag: true`."
+            "reads, so it would say nothing of H0. Give it to PantheonPlus as `M_B`, or use "
+            "Cobaya's own supernovae with `use_abs_mag: true`."
         )
 
 

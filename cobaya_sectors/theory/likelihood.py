@@ -92,7 +92,7 @@ class BlockLikelihood(HoldsBlock, CachedDefaults, Likelihood):
         return {}
 
     def held_by(self, other: Likelihood) -> bool:
-        """Tell whether another package's likelihood is known to hold the same data."""
+        """Tell whether a likelihood without `observations` is known to hold the same data."""
         return type(other).__module__.startswith(self._copied_in)
 
     def variants(self, models: Sequence[SectorModel]) -> Iterator[Variant]:
@@ -173,13 +173,13 @@ class BlockLikelihood(HoldsBlock, CachedDefaults, Likelihood):
         """A model that is only for `comparing` may hold another package's copy of the data."""
         mine = self.observations()
         for other in [*model.likelihood.values(), *kept_likelihoods(model)] if mine else ():
-            if isinstance(other, BlockLikelihood):
-                shared = {} if other is self else other.observations()
-                advice = {label: mine[label] for label in mine.keys() & shared.keys()}
-            else:
-                advice = (
-                    {"the same data": _KEEP_ONE} if self.held_by(other) and not comparing else {}
-                )
+            if other is self:
+                continue
+            theirs = other.observations() if isinstance(other, BlockLikelihood) else {}
+            advice = {label: mine[label] for label in mine.keys() & theirs.keys()}
+            # Whatever labels its own data is known by those labels alone.
+            if not (theirs or comparing) and self.held_by(other):
+                advice = {"the same data": _KEEP_ONE}
             if advice:
                 label = min(advice)
                 raise InputError(

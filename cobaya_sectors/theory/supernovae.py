@@ -211,6 +211,9 @@ class SupernovaLikelihood(BlockLikelihood):
             options, words = {"convention": convention}, _CONVENTIONS_IN_WORDS[convention]
             yield Variant("supernovae", convention, options, skipped, description=words)
 
+    def observations(self) -> dict[str, str]:
+        return {f"the supernova table {self._data.hashes['table'][:12]}": "List it once."}
+
     def identity(self) -> dict[str, Any]:
         return {
             "convention": self.convention,
@@ -322,7 +325,7 @@ class SupernovaRelease(InstallsRelease, SupernovaLikelihood):
 
     def observations(self) -> dict[str, str]:
         advice = "They share supernovae: list each under `datasets`, to be used in turn."
-        return {"a public supernova compilation": advice}
+        return {"a public supernova compilation": advice} | super().observations()
 
     def _compresses(self) -> bool:
         return self.source == "summary"

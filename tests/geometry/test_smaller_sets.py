@@ -181,6 +181,13 @@ def test_a_users_s8_needs_no_definition_but_may_have_one():
     assert log_likelihoods(defined, **point) == pytest.approx(norm(0.776, 0.017).logpdf(0.8))
 
 
+OWN_S8 = {
+    "class": "cobaya_sectors.likelihoods.Constraints",
+    "mean": {"S8": 0.815},
+    "error": {"S8": 0.02},
+}
+
+
 def named(*releases):
     kind = "cobaya_sectors.likelihoods.Constraints"
     return {f"my.{name}": {"class": kind, "release": name} for name in releases}
@@ -194,6 +201,7 @@ def named(*releases):
         ({"DESIBAO": FOREST | {"release": "dr1"}}, "release: dr2"),
         (named("sh0es_2022", "h0dn_2025"), "distance ladder"),
         (named("kids_legacy", "des_y3_kids_1000"), "KiDS"),
+        ({"KiDSLegacy": None, "my.KiDS_S8": OWN_S8}, "both hold the same data"),
         (named("bbn_2024", "cooke_2018"), "deuterium"),
         (named("sh0es"), "sh0es_2022"),
         ({"Constraints": {"release": "sh0es_2022", "mean": {"H0": 70}}}, "either"),
@@ -238,3 +246,16 @@ def test_a_users_chronometers_are_not_taken_for_ours(name, tmp_path):
     identity = fit({name: {"python_path": str(tmp_path)}}).likelihoods[name]
     assert described(name, identity) == (name, "")
     assert references(identity["class"], identity) is None
+
+
+def test_a_release_is_refused_beside_its_own_table(shared):
+    folder = shared / "packages/data/sn_data/Union3"
+    files = {"data_file": "lcparam_full.txt", "covariance_file": "mag_covmat.txt"}
+    own = {key: str(folder / name) for key, name in files.items()} | {"columns": {"z_hel": "zcmb"}}
+    with pytest.raises(InputError, match="both hold the supernova table"):
+        model_of({"Union3": None, "Supernovae": own})
+
+
+def test_a_cross_covariance_with_des_bao_is_in_the_published_distance():
+    # DES quotes D_M/r_d = 19.51 ± 0.41.
+    assert DESY6BAO({}).block.whiten(np.array([[0.41]])).item() == pytest.approx(1, abs=0.05)
