@@ -202,6 +202,26 @@ def test_the_terminal_has_at_most_30_lines_however_much_there_is():
     assert lines[0] == "FORECAST" and "has the rest" in lines[-1]
 
 
+def test_the_terminal_keeps_the_largest_tensions():
+    half = fit(-8, -2, 3)
+    pairs = [
+        compare("set", element, "A", f"B{k}", [fit(-20, -4 - k, 4), half, half])
+        for k in range(10)
+        for element in ("baseline", "cpl")
+    ]
+    console = Console(file=StringIO(), width=80)
+    print_tensions(Tensions(format=1, version="", pairs=pairs), console)
+    printed = console.file.getvalue()
+    assert "7 of 10" in printed and "1 A vs B9" in printed and "B2" not in printed
+
+
+def test_groups_are_not_fitted_together_if_one_fails_alone(tmp_path, few_draws):
+    catalog = {"sectors": {"E": ["cpl"]}, "likelihood": ["DESIBAO", "Planck2018"], "seeds": [1]}
+    [pair] = tension(catalog | {"datasets": None}, tmp_path, element="cpl").pairs
+    assert pair.status == "unresolved" and pair.reasons[0].startswith("Planck2018 alone")
+    assert len([*(tmp_path / "tension").iterdir()]) == 2
+
+
 def test_the_command_adds_to_a_run_and_its_report(tmp_path, capsys, few_draws):
     (path := tmp_path / "mine.yaml").write_text(dump_yaml(SMALL | {"forecast": "ruler"}))
     common = [str(path), "-o", str(folder := tmp_path / "out"), "-q"]

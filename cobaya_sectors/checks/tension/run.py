@@ -1,6 +1,6 @@
 """`cobaya-sectors tension` from Python: which groups to compare, and the result."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from cobaya_sectors.catalog.elements import CatalogElement
 from cobaya_sectors.catalog.messages import naming
 from cobaya_sectors.catalog.run import Study
 from cobaya_sectors.catalog.source import DEFAULT, CatalogLike, known_spelling
-from cobaya_sectors.checks.tension.fits import Task, fit_all
+from cobaya_sectors.checks.tension.fits import Fits, Task, fit_all
 from cobaya_sectors.checks.tension.groups import (
     Group,
     GroupLike,
@@ -23,6 +23,7 @@ from cobaya_sectors.checks.tension.statistics import (
     FORMAT,
     Tensions,
     compare,
+    usable,
 )
 from cobaya_sectors.data.descriptions import forecast_notice
 from cobaya_sectors.evidence.problem import Problem
@@ -89,12 +90,21 @@ def tension(
     }
     folder = None if output is None else Path(output)
     with study.claim(folder, force):
-        fits = fit_all(tasks, folder and folder / FOLDER, study.fast, progress, workers)
+
+        def fitted(keys: Iterable[str]) -> Fits:
+            some = {key: tasks[key] for key in keys}
+            return fit_all(some, folder and folder / FOLDER, study.fast, progress, workers)
+
+        # A pair has no figures unless both groups can be fitted alone, so those fits come first.
+        fits = fitted(key for _, *halves in wanted.values() for key in halves)
+        fits |= fitted(
+            joint for joint, *halves in wanted.values() if all(usable(fits[key]) for key in halves)
+        )
         found = Tensions(
             format=FORMAT,
             version=__version__,
             forecast=forecast_notice(next(iter(data.values())).problem.likelihoods),
-            pairs=[compare(*whose, [fits[key] for key in keys]) for whose, keys in wanted.items()],
+            pairs=[compare(*whose, [*map(fits.get, keys)]) for whose, keys in wanted.items()],
         )
         if folder is not None:
             on_lead(lambda: write_json(folder / FILE_NAME, found))

@@ -132,8 +132,17 @@ def n_sigma(lnS: float, d: float) -> float:
     return abs(float(ndtri_exp(ln_p - math.log(2))))
 
 
-def compare(dataset: str, element: str, a: str, b: str, fits: Sequence[GroupFit | str]) -> Tension:
-    """Make a pair from the fits of both groups, of `a` and of `b`. A text says why one failed."""
+def usable(fit: GroupFit | str) -> bool:
+    return not (isinstance(fit, str) or fit.unresolved)
+
+
+def compare(
+    dataset: str, element: str, a: str, b: str, fits: Sequence[GroupFit | str | None]
+) -> Tension:
+    """Make a pair from the fits of both groups, of `a` and of `b`. A text says why one failed.
+
+    The first may be None if one of the others is not `usable`.
+    """
     names = (f"{a} with {b}", f"{a} alone", f"{b} alone")
 
     def pair(status: str, reasons: list[str], **figures: float) -> Tension:
@@ -141,14 +150,15 @@ def compare(dataset: str, element: str, a: str, b: str, fits: Sequence[GroupFit 
         whose = {"dataset": dataset, "element": element, "a": a, "b": b}
         return Tension.from_json(whose | blank | figures | {"status": status, "reasons": reasons})
 
-    made = {name: fit for name, fit in zip(names, fits, strict=True) if not isinstance(fit, str)}
-    if absent := [f"{n}: {fit}" for n, fit in zip(names, fits, strict=True) if n not in made]:
+    named = dict(zip(names, fits, strict=True))
+    if absent := [f"{name}: {fit}" for name, fit in named.items() if isinstance(fit, str)]:
         return pair(REFUSED, absent)
+    made = {name: fit for name, fit in named.items() if isinstance(fit, GroupFit)}
+    if edges := [f"{name}: {text}" for name, fit in made.items() for text in fit.unresolved]:
+        return pair(UNRESOLVED, edges)
     joint, *halves = made.values()
     if unlike := [text for half in halves for text in _differences(half, joint)]:
         return pair(REFUSED, unlike)
-    if edges := [f"{name}: {text}" for name, fit in made.items() for text in fit.unresolved]:
-        return pair(UNRESOLVED, edges)
     doubts = [f"{name}: {text}" for name, fit in made.items() for text in fit.warnings]
     status, figures = IMPRECISE if doubts else RESOLVED, _figures(joint, halves)
     if "n_sigma" not in figures:

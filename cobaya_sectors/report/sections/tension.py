@@ -23,6 +23,7 @@ from cobaya_sectors.report.document import (
     plain,
     titled,
 )
+from cobaya_sectors.report.screen import wrapped
 from cobaya_sectors.report.tables import status
 
 if TYPE_CHECKING:
@@ -81,23 +82,23 @@ def tension_section(saved: "Saved") -> Iterator[Part]:
 
 
 def print_tensions(found: Tensions, console: Console | None = None) -> None:
-    """Print each comparison under the first element, and its Nσ under the others."""
+    """Print the largest tensions under the first element, and their Nσ under the others."""
     console = console or Console()
     comparisons, (first, *others) = _comparisons(found.pairs), _elements(found.pairs)
-    shown = dict(list(comparisons.items())[: _MOST_COMPARISONS if others else _ROWS])
+    ranked = sorted(comparisons, key=lambda title: -(comparisons[title][first].n_sigma or 0))
+    shown = {key: comparisons[key] for key in ranked[: _MOST_COMPARISONS if others else _ROWS]}
     reasons = _reasons(found.pairs)
     before = [found.forecast] if found.forecast else []
-    after = ["A dash marks no Nσ, and ? errors in doubt. " + reasons[0]] if reasons else []
     room = _ROWS - len(shown) - len(before)
-    if len(shown) < len(comparisons) or len(others) > room:
-        after.append(f"{FILE_NAME} has the rest. Choose with --dataset and --element.")
 
     def say(line: str, style: str = "") -> None:
         console.print(Text(one_line(line), style), no_wrap=True, overflow="ellipsis")
 
     for line in before:
         say(line, "bold yellow")
-    say(f"Tensions under {first}", "bold")
+    count = f"{len(shown)} of {len(comparisons)}, " if len(shown) < len(comparisons) else ""
+    order = f": {count}the largest first" if len(comparisons) > 1 else ""
+    say(f"Tensions under {first}{order}", "bold")
     rows = []
     for k, (title, each) in enumerate(shown.items(), 1):
         lnR, lnS, d, _ = (
@@ -116,10 +117,11 @@ def print_tensions(found: Tensions, console: Console | None = None) -> None:
         heads = ["Element", *map(str, range(1, len(shown) + 1))]
         console.print(_laid_out(heads, rows, console.width))
     if reasons:
-        wrapped = Text(one_line(after.pop(0))).wrap(console, console.width)
-        after = [*(line.plain for line in wrapped[:3]), *after]
-    for line in after:
-        say(line, "dim")
+        key = f"A dash marks no Nσ, and ? errors in doubt. {reasons[0]}"
+        for text in wrapped(key, 3 + max(room - len(others), 0), width=console.width):
+            say(text.plain, "dim")
+    if len(shown) < len(comparisons) or len(others) > room:
+        say(f"{FILE_NAME} has the rest. Choose with --between, --dataset and --element.", "dim")
 
 
 def _laid_out(heads: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> RichTable:
