@@ -283,7 +283,7 @@ def _add_workers(parser: ArgumentParser) -> None:
         "--workers",
         type=int,
         metavar="N",
-        help="the number of local processes (default: as many cores as pay)",
+        help="local processes (default: one for each second of work, up to the cores)",
     )
 
 

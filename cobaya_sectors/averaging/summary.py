@@ -320,7 +320,9 @@ def _misfits(dataset: DatasetResult, limits: Thresholds, failed_checks: Sequence
             # A wrong H0 of the ladder fails several checks of its supernovae.
             named.add(name.removeprefix(LADDER_MISFIT))
     others = [check for check in failed_checks if check.rpartition(".")[0] not in named]
-    return found + [f"the predictive check {check}" for check in others]
+    if others:
+        found.append(f"the predictive {'checks' if others[1:] else 'check'} {listing(others)}")
+    return found
 
 
 def outstanding_models(datasets: Mapping[str, DatasetResult], limits: Thresholds) -> dict[str, str]:

@@ -26,6 +26,7 @@ from cobaya_sectors.files.yaml import read_yaml
 _YAML_SUFFIXES = (".yaml", ".yml", ".json")
 _LISTS = ("runs", "elements", "evidences", "rows")
 _SETTINGS = ("sectors", "pattern_prior")
+_CATALOG_KEYS = {"sectors", "datasets", "likelihood"}
 _LN_Z = ("lnZ", "logZ", "ln(Z)", "log(Z)", "ln_evidence", "log_evidence")
 _COLUMNS = {
     "element": ("element", "model", "name"),
@@ -67,6 +68,11 @@ def _read_entries(path: Path, columns: Columns) -> tuple[DataTable, dict[str, An
                 raise unknown("key", keys[min(stray)], [name, *_SETTINGS], str(path))
             settings = {key: content[keys[key]] for key in _SETTINGS if key in keys}
             content = content[keys[name]]
+        elif not _CATALOG_KEYS.isdisjoint(keys):
+            raise InputError(
+                f"{path} looks like a catalog, and holds no results. Give the folder of its run, "
+                "or list your runs under `runs:`."
+            )
     if isinstance(content, dict) and all(isinstance(each, dict) for each in content.values()):
         content = [{"element": name, **each} for name, each in content.items()]
     if not isinstance(content, list):

@@ -57,9 +57,9 @@ def aligned(rows: Sequence[Sequence[str]], names: int = 1) -> Lines:
 
 def growing(lines: Lines, least: int, need: Need, rows: int = 0) -> Versions:
     """Offer the first lines, and say that there are more. A table has a header and `rows`."""
-    more = [Text("...", "dim")]
+    more, whole = Text("...", "dim"), max(len(lines), rows + 1 if rows else 0)
     sizes = range(min(least, len(lines)), len(lines) + 1)
-    return [(need, lines[:k] + more * (k < max(len(lines), rows + 1))) for k in sizes]
+    return [(need, [*lines[:k], more] if k < whole else lines) for k in sizes]
 
 
 def prose(sentences: Sequence[str], need: Need, least: int = 0, style: str = "") -> Versions:

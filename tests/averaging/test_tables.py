@@ -108,6 +108,7 @@ def test_bad_tables(saved, text, message):
     ("text", "message"),
     [
         ("just words", "expected a list of runs"),
+        ("sectors: {E: [cpl]}\ndatasets: {union3: Union3}", "looks like a catalog"),
         ("- a\n- b", "entry 1: expected a mapping"),
         ("runs: []", "no entries"),
         ("runs: []\nsector: [E]", "Did you mean 'sectors'"),

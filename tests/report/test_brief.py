@@ -163,7 +163,8 @@ def test_the_rate_of_weak_support_in_any_sector_is_shown_with_the_p_values():
     assert [row[2].value for row in table.rows if row[1] == "any sector"] == [0.15]
     told = words(sections["Answer"][-1].lines)
     assert "weak support in 15%" in told and f"p = {dataset.null['rd'].p:.2g}" in told
-    assert "30/200 (15%)" in words(screen(brief.print_mocks, saved.calibration, saved.plan, SAVED))
+    lines = screen(brief.print_mocks, saved.calibration, saved.plan, SAVED)
+    assert "30/200 (15%)" in words(lines) and "..." not in lines
 
 
 def test_a_forecast_is_said_first_by_every_command(tmp_path):
