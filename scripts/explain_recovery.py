@@ -34,7 +34,7 @@ def against_baseline(bench: Bench, dataset: str, mock: Mock) -> tuple[float, flo
     """Return ln B of the injected model and of the best one of another sector, with its name."""
     alone = {i: each for i, each in bench.elements.items() if len(each.alternatives) < 2}
     problems = {i: bench.problem(dataset, alone[i]).with_data(mock.data[dataset]) for i in alone}
-    found = evidences(problems, bench.priors.ln_element, PRECISION, np.random.default_rng(0))
+    [found] = evidences([problems], bench.priors.ln_element, PRECISION, np.random.default_rng(0))
     lnZ = {alone[i].name: result.lnZ for i, result in found.results.items()}
     truth, baseline = mock.truth.element, lnZ[CatalogElement(()).name]
     rivals = [each.name for each in alone.values() if each.sectors - truth.sectors]

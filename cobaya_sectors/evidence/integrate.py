@@ -26,8 +26,9 @@ _MOST_BENT = 20
 _LOOSE = 0.12
 # Weights with a smaller variance than this come from a proposal that covers its peaks everywhere.
 _CLOSE_FIT = 0.25
-# Posteriors may share draws if their peaks are within this many widths of a central one.
-_NEAR = 3.5
+# Posteriors may share draws if their peaks are within the first number of widths of a central one.
+# Those that the draws do not serve try again in closer groups, and at last alone.
+_NEAR = (3.5, 1.5, 0.0)
 # A fit to a posterior's own samples is given up if a smaller share of its trial draws is effective.
 _TRIAL, _HOPEFUL = 512, 0.3
 _LADDER, _ONE_PEAK, _ANNEALING, _WARM_START = "ladder", "one peak", "annealing", "warm start"
@@ -94,17 +95,21 @@ def integrate_in_common(
                 common = {draws.label: parts.tolist()} if len(members) > 1 else {}
                 results[each] = replace(result, common_draws=common)
 
-    for group in _overlapping({each: own[0] for each, own in peaks.items() if own}):
+    def draw(path: str, members: list[Integrand], nearness: Sequence[float]) -> None:
+        tops = {each: peaks[each][0] for each in members}
+        keep(path, members, _measured(path, members, [*tops.values()], settings, rng))
+        if len(members) > 1:
+            left = {each: top for each, top in tops.items() if each not in results}
+            for closer in _overlapping(left, nearness[0]):
+                draw(path, closer, nearness[1:])
+
+    for group in _overlapping({each: own[0] for each, own in peaks.items() if own}, _NEAR[0]):
         with outlined(group):
             variations = {each: nonlinearity(each, peaks[group[0]][0]) for each in group}
         paths = {each: _quick_paths(each.target, peaks[each], variations[each]) for each in group}
         for path in (_LADDER, _ONE_PEAK):
-            if len(members := [each for each in group if paths[each][:1] == [path]]) > 1:
-                tops = [peaks[each][0] for each in members]
-                keep(path, members, _measured(path, members, tops, settings, rng))
-            # Those that the common draws did not serve draw alone, and need no second search.
-            for each in (each for each in members if each not in results):
-                keep(path, [each], _measured(path, [each], peaks[each][:1], settings, rng))
+            if members := [each for each in group if paths[each][:1] == [path]]:
+                draw(path, members, _NEAR[1:])
         if anneal and len(members := [each for each in group if not paths[each]]) > 1:
             variation = np.max([variations[each] for each in members], axis=0)
             refitted = refitted_parameters(members[0], peaks[members[0]][0], variation, rng)
@@ -136,16 +141,16 @@ def drawn_again(
     ]
 
 
-def _overlapping(peaks: dict[Integrand, Peak]) -> Iterator[list[Integrand]]:
-    """Yield groups whose peaks lie near that of their first member, which is the most central."""
+def _overlapping(peaks: dict[Integrand, Peak], widths: float) -> Iterator[list[Integrand]]:
+    """Yield groups whose peaks lie within `widths` of their first member's, the most central."""
     while peaks:
         z = np.array([peak.z for peak in peaks.values()])
         offsets = z - z[:, None]
         distances = np.vecdot(offsets @ [peak.precision for peak in peaks.values()], offsets)
         distances = np.sqrt(np.maximum(distances, distances.T).clip(min=0))
         from_centre, members = distances[distances.sum(axis=1).argmin()], list(peaks)
-        near = np.argsort(from_centre, kind="stable")[: np.count_nonzero(from_centre < _NEAR)]
-        yield (group := [members[i] for i in near])
+        count = max(np.count_nonzero(from_centre < widths), 1)
+        yield (group := [members[i] for i in np.argsort(from_centre, kind="stable")[:count]])
         peaks = {each: peak for each, peak in peaks.items() if each not in group}
 
 
@@ -206,7 +211,9 @@ def _attempts(
         yield path, peaks, *_measured(path, [integrand], peaks[:1], settings, rng)[0]
     plans = [(np.zeros(d, dtype=bool), True)]
     if (chosen := refitted_parameters(integrand, peaks[0], variation, rng)).any():
-        plans = [(chosen, False)] * bool(target.evaluate_residuals) + [(chosen, True), *plans]
+        plans.insert(0, (chosen, True))
+        if target.evaluate_residuals:
+            plans.insert(0, (chosen, False))
     for refitted, adapt_all in plans:
         [peaks], [measured] = _annealed([integrand], [peaks], refitted, adapt_all, settings, rng)
         yield _ANNEALING, peaks, *measured
@@ -239,11 +246,13 @@ def _annealed(
 
 def _quick_paths(target: Target, peaks: list[Peak], variation: Array) -> list[str]:
     """Name the methods short of annealing that the search allows, in the order to try them."""
-    ladder = bool(target.hierarchy) and bool((np.delete(variation, target.hierarchy) < 1).all())
+    paths = []
+    if target.hierarchy and (np.delete(variation, target.hierarchy) < 1).all():
+        paths.append(_LADDER)
     single = len(peaks) == 1 and len(variation) <= _MOST_BENT
-    return [_LADDER] * ladder + [_ONE_PEAK] * (
-        single and _is_plain(target, peaks[0], variation < 1)
-    )
+    if single and _is_plain(target, peaks[0], variation < 1):
+        paths.append(_ONE_PEAK)
+    return paths
 
 
 def _measured(

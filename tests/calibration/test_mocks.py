@@ -107,8 +107,8 @@ def test_a_sector_without_fisher_units_is_injected_through_its_detection_model(c
 def test_the_forward_model_has_the_evidence_of_the_sampler(cpl):
     """With the normalisation of the cut, 0.25 in ln Z."""
     bench = cpl.bench
-    found = evidences(
-        bench.problems("union"), bench.priors.ln_element, 0.02, np.random.default_rng(1)
+    [found] = evidences(
+        [bench.problems("union")], bench.priors.ln_element, 0.02, np.random.default_rng(1)
     )
     for i, element in bench.elements.items():
         record = run_evidence(bench.study.job("union", element).model, {"seed": 1}).record
@@ -134,12 +134,16 @@ def test_a_mock_has_cobayas_posterior_on_both_sides_of_a_cut(cpl):
 def test_shared_draws_give_the_evidences_of_separate_runs(geometry):
     bench, rng, pulls = geometry.bench, np.random.default_rng(2), []
     for index in (0, 2, 17, 18):
-        data = geometry.mock(index).data["pantheon"]
-        elements = {i: each.with_data(data) for i, each in bench.problems("pantheon").items()}
-        for i, quick in evidences(elements, bench.priors.ln_element, 0.05, rng).results.items():
-            exact = integrate(elements[i].target(), Settings(precision=0.01), rng)
-            assert quick.lnZ_err <= 0.05
-            pulls.append((quick.lnZ - exact.lnZ) / np.hypot(quick.lnZ_err, exact.lnZ_err))
+        datasets = [
+            {i: each.with_data(data) for i, each in bench.problems(name).items()}
+            for name, data in geometry.mock(index).data.items()
+        ]
+        shared = evidences(datasets, bench.priors.ln_element, 0.05, rng)
+        for elements, found in zip(datasets, shared, strict=True):
+            for i, quick in found.results.items():
+                exact = integrate(elements[i].target(), Settings(precision=0.01), rng)
+                assert quick.lnZ_err <= 0.05
+                pulls.append((quick.lnZ - exact.lnZ) / np.hypot(quick.lnZ_err, exact.lnZ_err))
     assert np.abs(pulls).max() < 4
     assert np.sqrt(np.mean(np.square(pulls))) < 1.3
 
@@ -157,7 +161,7 @@ def test_far_corners_of_the_prior_are_found_without_a_hint(geometry, corner):
     mock = draw_mock(bench, geometry.design, 0, [Truth(bench.elements[true], corner, None)])
     for name, data in mock.data.items():
         elements = {i: each.with_data(data) for i, each in bench.problems(name).items()}
-        found = evidences(elements, bench.priors.ln_element, 0.05, rng)
+        [found] = evidences([elements], bench.priors.ln_element, 0.05, rng)
         assert found.trusted
         target = elements[true].target()
         told = integrate(

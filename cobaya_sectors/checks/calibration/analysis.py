@@ -1,7 +1,7 @@
 """One mock through the whole method: evidences, probabilities and verdict, blind to its truth."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -63,23 +63,38 @@ class Evidences:
 
 
 def evidences(
-    elements: Mapping[int, Problem], ln_prior: Array, precision: float, rng: np.random.Generator
-) -> Evidences:
-    """Compute the evidences of all elements on one set of data, from common draws as a run does.
-
-    A mock's compilations have independent noise, which leaves them too far apart to share draws.
-    """
+    datasets: Sequence[Mapping[int, Problem]],
+    ln_prior: Array,
+    precision: float,
+    rng: np.random.Generator,
+) -> list[Evidences]:
+    """Compute the evidences of each data set's elements, from common draws as a run does."""
     calls = round(_CALLS / min(precision, 0.05) ** 2)
     settings = Settings(precision=precision, max_calls=calls, fallback=False)
+    problems = [problem for elements in datasets for problem in elements.values()]
+    try:
+        found = iter(integrate_together(problems, settings, rng))
+        return [
+            _checked(elements, {i: next(found) for i in elements}, ln_prior, settings, rng)
+            for elements in datasets
+        ]
+    except InputError as error:
+        return [Evidences({}, [str(error)], trusted=False)] * len(datasets)
+
+
+def _checked(
+    elements: Mapping[int, Problem],
+    found: Mapping[int, Result],
+    ln_prior: Array,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Evidences:
+    """Audit and normalise the evidences of one data set, and repeat the doubted ones."""
     # As in a run, the external priors are integrated as written, and Z is normalised at the end.
     norms = np.zeros(len(ln_prior))
     norms[list(elements)] = [each.normalisation.log_integral for each in elements.values()]
-    try:
-        found = zip(elements, integrate_together([*elements.values()], settings, rng), strict=True)
-        results = {i: _audited(each, elements[i], rng) for i, each in found}
-        trusted = _settle_doubts(results, elements, ln_prior - norms, settings, rng)
-    except InputError as error:
-        return Evidences({}, [str(error)], trusted=False)
+    results = {i: _audited(each, elements[i], rng) for i, each in found.items()}
+    trusted = _settle_doubts(results, elements, ln_prior - norms, settings, rng)
     doubts = [result.warnings[0] for result in results.values() if result.warnings]
     results = {i: replace(each, lnZ=each.lnZ - norms[i]) for i, each in results.items()}
     return Evidences(results, doubts, trusted)
@@ -168,32 +183,45 @@ class MockAnalysis:
         return draw_mock(self.bench, self.design, index, self.truths.candidates(index))
 
     def run(self, index: int) -> MockRecord:
-        mock, plan = self.mock(index), self.bench.plan
-        truth = mock.truth
+        mock, bench, plan = self.mock(index), self.bench, self.bench.plan
+        truth, rng = mock.truth, self.design.stream(index, "fit")
+        problems = {
+            name: {i: each.with_data(data) for i, each in bench.problems(name).items()}
+            for name, data in mock.data.items()
+        }
+        found = evidences([*problems.values()], bench.priors.ln_element, self.design.precision, rng)
+        kind = self.design.place(index)[0]
         return MockRecord(
             index=index,
-            kind=self.design.place(index)[0],
+            kind=kind,
             pattern=pattern_of(truth.element.sectors, plan.sectors),
             element=truth.element.name,
             amplitude=truth.amplitude,
             parameters=dict(truth.parameters),
-            outcomes={name: self.outcome(index, name, mock) for name in plan.datasets},
+            outcomes={
+                name: self._outcome(kind, truth, problems[name], own, rng)
+                for name, own in zip(problems, found, strict=True)
+            },
         )
 
     def observed(self, dataset: str) -> list[float | None]:
         """ln B of the real data, or None where it cannot be had."""
         bench, rng = self.bench, self.design.stream("observed", dataset)
         precision = min(_OBSERVED_PRECISION, self.design.precision)
-        found = evidences(bench.problems(dataset), bench.priors.ln_element, precision, rng)
+        [found] = evidences([bench.problems(dataset)], bench.priors.ln_element, precision, rng)
         if not found.trusted:
             return [None] * len(bench.plan.sectors)
         return _nullable(inclusion(found.lnZ(len(bench.plan.elements)), bench.priors)[1])
 
-    def outcome(self, index: int, dataset: str, mock: Mock) -> MockOutcome:
-        bench, rng = self.bench, self.design.stream(index, "fit", dataset)
-        data, kind = mock.data[dataset], self.design.place(index)[0]
-        elements = {i: each.with_data(data) for i, each in bench.problems(dataset).items()}
-        found = evidences(elements, bench.priors.ln_element, self.design.precision, rng)
+    def _outcome(
+        self,
+        kind: str,
+        truth: Truth,
+        elements: Mapping[int, Problem],
+        found: Evidences,
+        rng: np.random.Generator,
+    ) -> MockOutcome:
+        bench = self.bench
         if not found.trusted:
             return MockOutcome(doubts=found.doubts)
         lnZ = found.lnZ(len(bench.plan.elements))
@@ -204,12 +232,12 @@ class MockAnalysis:
 
         extra: dict[str, Any]
         if kind == PRIOR:
-            extra = {"ranks": _ranks(mock.truth, elements, found, ln_posterior(lnZ, bench.priors))}
+            extra = {"ranks": _ranks(truth, elements, found, ln_posterior(lnZ, bench.priors))}
         else:
             judge = Judge(bench.plan.sectors, bench.priors, lnZ, fit, bench.plan.limits)
             extra = {"verdict": judge.verdict()}
             if kind == SINGLE:
-                [sector] = mock.truth.element.sectors
+                [sector] = truth.element.sectors
                 if extra["verdict"] != sector_named(sector).verdict:
                     extra["obstacle"] = judge.obstacle(sector)
             if kind == NULL:
