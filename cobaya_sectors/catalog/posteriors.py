@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from cobaya_sectors.catalog.jobs import Job
     from cobaya_sectors.evidence.chain import Chain
 
+_Item = TypeVar("_Item")
 # The names of a data set and of an element.
 Names: TypeAlias = tuple[str, str]
 JobOf: TypeAlias = Callable[[str, str], "Job"]
@@ -49,14 +50,29 @@ class Finished(NamedTuple):
     chains: Sequence[PosteriorSamples]
 
 
+def connected(items: Iterable[_Item], links: Iterable[tuple[_Item, _Item]]) -> list[list[_Item]]:
+    """Group the items that links join, directly or through others. All keep their order."""
+    # SciPy's DisjointSet does this too, but importing it would slow every run by 0.1 s.
+    groups = {item: frozenset([item]) for item in items}
+    for one, other in links:
+        merged = groups[one] | groups[other]
+        groups |= dict.fromkeys(merged, merged)
+    members = defaultdict(list)
+    for item, group in groups.items():
+        members[group].append(item)
+    return list(members.values())
+
+
 def companions(records: Mapping[Names, Sequence[RunRecord]]) -> list[list[Names]]:
     """Group the pairs that common draws connect. They share any further ones."""
-    groups, first = {pair: frozenset([pair]) for pair in records}, dict[str, Names]()
-    for pair, runs in records.items():
-        for label in (label for run in runs for label in run.common_draws):
-            merged = groups[pair] | groups[first.setdefault(label, pair)]
-            groups |= dict.fromkeys(merged, merged)
-    return sorted(map(sorted, set(groups.values())))
+    first: dict[str, Names] = {}
+    links = (
+        (pair, first.setdefault(label, pair))
+        for pair, runs in records.items()
+        for run in runs
+        for label in run.common_draws
+    )
+    return connected(sorted(records), links)
 
 
 def described(group: Sequence[Finished]) -> list[tuple[Pooled, Description]]:

@@ -11,6 +11,7 @@ from cobaya.model import as_requirement_list
 
 from cobaya_sectors.catalog.catalog import THEORY, Catalog
 from cobaya_sectors.catalog.elements import CatalogElement
+from cobaya_sectors.catalog.posteriors import connected
 from cobaya_sectors.errors import InputError, unknown
 from cobaya_sectors.evidence.problem import Problem
 from cobaya_sectors.physics.effects import Effect
@@ -63,12 +64,12 @@ class Likelihoods:
 
     def pairs(self) -> Iterator[tuple[Group, Group]]:
         """Yield each pair of likelihoods. Those that are not independent count as one."""
-        groups = {label: {label} for label in self.names}
-        for label in self.names:
-            for other in self._partners(label) + self._corrected_with(label):
-                merged = groups[label] | groups[other]
-                groups |= dict.fromkeys(merged, merged)
-        return combinations(dict.fromkeys(map(self.ordered, groups.values())), 2)
+        links = (
+            (label, other)
+            for label in self.names
+            for other in self._partners(label) + self._corrected_with(label)
+        )
+        return combinations(map(tuple, connected(self.names, links)), 2)
 
     def pair(self, words: Sequence[Sequence[str]]) -> tuple[Group, Group] | None:
         """Return the two groups that the words name, or None if this data set lacks a member."""
