@@ -77,8 +77,8 @@ class Overrides:
             for name in self.params:
                 if name not in known and f"'{name}'" in str(error):
                     found = unknown("parameter", name, sorted(known), f"{where}: params")
-                    advice = _EVERY_DATASET + _ON_A_CODE * ("builtin engine" in str(error))
-                    raise InputError(f"{found} {advice}") from None
+                    on_code = _ON_A_CODE if "builtin engine" in str(error) else ""
+                    raise InputError(f"{found} {_EVERY_DATASET}{on_code}") from None
             raise
 
     def without(self, names: Iterable[str]) -> Self:

@@ -122,7 +122,7 @@ def _descend(chi2: ChiSquared, starts: Array, hold: Hold) -> tuple[Minima, Mask]
     # The derivatives of χ²/2. The part that is no sum of squares learns its Hessian by BFGS.
     gradient, slope, squares = np.zeros((count, d)), np.zeros((count, d)), np.zeros((count, d, d))
     learning = chi2.target.evaluate_residuals is None
-    learned = np.tile(chi2.precision * learning, (count, 1, 1))
+    learned = np.tile(chi2.precision if learning else np.zeros((d, d)), (count, 1, 1))
     damping, blocked, moving = np.zeros(count), np.zeros(count, dtype=bool), np.arange(count)
     for _ in range(_MAX_STEPS):
         new, *derivatives = _derivatives(chi2, trial[moving], hold.of_starts(moving))

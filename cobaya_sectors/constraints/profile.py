@@ -254,7 +254,7 @@ def _emulators_errors(problem: Problem, points: Array, rng: np.random.Generator)
             each for b in emulated_blocks(problem).values() for each in b.reach(cosmology).values()
         ]
         for learned in problem.theory.learned:
-            for stage in range(1 + problem.theory.uses_perturbations):
+            for stage in (0, 1) if problem.theory.uses_perturbations else (0,):
                 reach += learned.reach(stage, cosmology.learned_inputs(stage)).values()
     inside = np.max([errors, *reach], axis=0) < _AT_WALL
     for k in np.flatnonzero(inside) if problem.theory.learned else ():

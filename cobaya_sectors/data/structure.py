@@ -164,7 +164,7 @@ def lensing_summary(release: str) -> LensingData:
 def lensing_corrections(release: str) -> LensingCorrections:
     """Read the summary that scripts/build_lensing_corrections.py writes."""
     found = read_fit(summary_path(f"lensing_corrections_{release}.npz"), LENSING_FORMAT)
-    nodes = RESPONSE_MULTIPOLES[:, None] == np.arange(RESPONSE_MULTIPOLES[-1] + 1)
-    response = SpectrumSums(stacked_windows(dict.fromkeys(SPECTRA, 1.0 * nodes)), found["response"])
+    nodes = np.equal.outer(RESPONSE_MULTIPOLES, range(RESPONSE_MULTIPOLES[-1] + 1)).astype(float)
+    response = SpectrumSums(stacked_windows(dict.fromkeys(SPECTRA, nodes)), found["response"])
     arrays = {name: found[name] for name in ("covariance", "windows", "fiducial", "offset")}
     return LensingCorrections(**arrays, response=response, sha256=str(found["sha256"]))

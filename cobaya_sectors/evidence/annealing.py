@@ -250,8 +250,9 @@ class Annealing:
                 break
             self._pool.add(proposal, draws)
             fit, mixture = self._refitted(fit, 1.0, guards)
-        cut = [f"max_calls = {self._settings.max_calls} cut the search for peaks short."]
-        cut *= not finished or self._size < _SMALLEST_ROUND
+        cut = []
+        if not finished or self._size < _SMALLEST_ROUND:
+            cut.append(f"max_calls = {self._settings.max_calls} cut the search for peaks short.")
         return [(own, doubts + cut) for own, doubts in found.values()]
 
     def _checked(self, proposal: _Proposal, draws: Sequence[Draws]) -> list[Measured]:

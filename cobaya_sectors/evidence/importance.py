@@ -340,8 +340,9 @@ def measure(
     harmless = settings.precision if efficiency < _MIN_EFFICIENCY else 0.0
     variance += _SPREAD_LEFT * (spread - 1) * (1 + variance)
     wanted = max(_draws_needed(variance, settings), 4 * _MIN_ESS * variance)
-    # Each integrand is to get as many effective draws for its chain as it would alone.
-    wanted = max(wanted, spread * max(10 / settings.precision, 2 * _MIN_ESS) * (spread > 1))
+    if spread > 1:
+        # Each integrand is to get as many effective draws for its chain as it would alone.
+        wanted = max(wanted, spread * max(10 / settings.precision, 2 * _MIN_ESS))
     # A hopeless proposal must leave most of the calls to the next attempt or the fallback.
     wanted = min(wanted, left if variance < 1 / efficiency else min(left / 8, 2**13))
     # Few long replicates beat many short ones, so a near miss is rounded up.

@@ -196,5 +196,6 @@ class Ladder:
                 extra = Draws.take(integrands, self, size, more, rng)
                 draws, harmless = [*map(Draws.__add__, draws, extra)], settings.precision
         return [
-            (each, doubts(each, harmless=harmless * (each.lnZ_err <= harmless))) for each in draws
+            (each, doubts(each, harmless=harmless if each.lnZ_err <= harmless else 0.0))
+            for each in draws
         ]

@@ -96,7 +96,8 @@ def appraise(
     shares, few = weights[:, rows] / pooled[rows], _POINTS_FOR_ERRORS
     universe: Any = problems[0].predict(points[rows])
     # Distances alone need no perturbations, wherever the posterior lies.
-    inputs = [universe.learned_inputs(stage) for stage in range(1 + sectors.uses_perturbations)]
+    stages = (0, 1) if sectors.uses_perturbations else (0,)
+    inputs = [universe.learned_inputs(stage) for stage in stages]
     shift = abs(np.log(universe.parameter("rdrag") / _PLAIN_RDRAG)) if sectors.learned[1:] else 0
     names = [each.name for each in sectors.learned]
     for number, learned in enumerate(sectors.learned):
@@ -119,7 +120,7 @@ def appraise(
             mean = partial(np.average, axis=-1, weights=share[:few] + 1e-300)
             members, rms = mean(change), math.sqrt(mean(np.sum(change**2, axis=0)))
             # Another package's likelihood is not asked, so it counts as wrong by the fit's rms.
-            foreign = learned.rms_error * (len(problem.blocks) < len(problem.labels))
+            foreign = learned.rms_error if len(problem.blocks) < len(problem.labels) else 0.0
             rest = math.hypot(foreign, learned.lost)
             cross = {}
             if number:

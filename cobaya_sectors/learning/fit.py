@@ -116,7 +116,8 @@ def _hyperparameters(inputs: Array, values: Array, new: int) -> tuple[Array, Arr
     if rippled := new > 1:
         lengths = np.where(np.arange(count) < count - new, 10 * _LENGTH, _LENGTH / 6)
         shape += ConstantKernel(1e-3, (1e-8, 10)) * RBF(lengths, (0.05, 300))
-    whole = ConstantKernel(100, (1e-2, 1e6)) * (shape + WhiteKernel(1e-3 / 30**rippled, (1e-9, 1)))
+    noise = WhiteKernel(1e-3 / 30 if rippled else 1e-3, (1e-9, 1))
+    whole = ConstantKernel(100, (1e-2, 1e6)) * (shape + noise)
     is_length = np.array([0, *[1] * count, *([0, *[1] * count] if rippled else []), 0])
     optimiser = partial(_most_probable, is_length / _LENGTH_SPREAD**2)
     process = GaussianProcessRegressor(whole, alpha=0, optimizer=optimiser)

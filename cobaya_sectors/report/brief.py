@@ -209,8 +209,10 @@ class _SectorTable:
                 for what, (some, every) in counts.items()
                 if some < every
             ]
-            text += [f"Shown: {', '.join(cut)}."] * bool(cut)
-            return [clipped(line, "dim" * line.startswith((" ", "Shown:"))) for line in text]
+            shown = [clipped(line, "dim" if line.startswith(" ") else "") for line in text]
+            if cut:
+                shown.append(clipped(f"Shown: {', '.join(cut)}.", "dim"))
+            return shown
 
         found = [(Need.SECTORS, lines(1, k + 1, 0)) for k in range(len(sectors))]
         fitting = min(len(blocks), LINES // (len(sectors) + 2) + 1)
@@ -256,7 +258,9 @@ class _SectorTable:
         room = WIDTH - sum(width + 2 for width in widths[1:]) + blank - 1
         for row in (row for row in rows if row[0].startswith(" ")):
             row[0] = f" {short(row[0][1:], min(max(room, _LEAST_NAME), MAX_NAME))}"
-        widths[0] = max(cell_len(row[0]) - blank * row[0].startswith(" ") for row in rows)
+        widths[0] = max(
+            cell_len(name) - (blank if name.startswith(" ") else 0) for name, *_ in rows
+        )
         lines = []
         for label, *rest in rows:
             whole = " " * widths[0] + "".join(map(_padded, rest, widths[1:]))
@@ -267,7 +271,9 @@ class _SectorTable:
     def _range_title(self) -> str:
         first = next(iter(self.summary.datasets.values())).sectors.values()
         ranges = [each.range for each in first if each.range]
-        return "range" * bool(ranges) if all(r.covers_widths for r in ranges) else "P(on) only"
+        if not ranges:
+            return ""
+        return "range" if all(each.covers_widths for each in ranges) else "P(on) only"
 
 
 # P, ln B, a mark on it, and its range.
@@ -322,7 +328,8 @@ def _movers(summary: Summary, found: Robustness) -> Versions:
     rows = [["Sector", "Data set", "ln B", "becomes"]]
     for _, name, sector, lnB, shift in moves:
         dataset = summary.datasets[name]
-        mark = _BORROWED * any(m in dataset.borrowed_modes for m in dataset.sectors[sector].models)
+        borrows = any(model in dataset.borrowed_modes for model in dataset.sectors[sector].models)
+        mark = _BORROWED if borrows else ""
         rows.append(
             [short(sector, 8) + mark, short(name, 14), f"{lnB - shift:+z.2f}", f"{lnB:+z.2f}"]
         )
@@ -338,7 +345,7 @@ def _movers(summary: Summary, found: Robustness) -> Versions:
 
 
 def _outcome(told: str, failures: Sequence[str]) -> Versions:
-    return prose([told, *failures[:3]], Need.ANSWER, 3, "bold red" * bool(failures))
+    return prose([told, *failures[:3]], Need.ANSWER, 3, "bold red" if failures else "")
 
 
 def _counted(rate: Rate | None) -> str:

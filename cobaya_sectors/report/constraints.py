@@ -121,7 +121,8 @@ def _caption(summary: Summary, pairs: Sequence[Names], text: str) -> str:
     }
     for doubt, applies in doubts.items():
         names = [f"{e} on {titled(d)}" for d, e in pairs if applies(_element(summary, (d, e)))]
-        text += f" {doubt}: {in_words(names)}." * bool(names)
+        if names:
+            text += f" {doubt}: {in_words(names)}."
     found = (each for pair in pairs for each in (_element(summary, pair).parameters or {}).items())
     if free := dict.fromkeys(name for name, each in found if each.interval95 == [None, None]):
         text += f" Some fits leave {in_words([*free])} unconstrained, so that prior matters there."
@@ -131,7 +132,7 @@ def _caption(summary: Summary, pairs: Sequence[Names], text: str) -> str:
 
 
 def _limits(level: int) -> str:
-    return f"Means with {level}% credible intervals" + ", or 95% limits" * (level != 95)
+    return f"Means with {level}% credible intervals" + ("" if level == 95 else ", or 95% limits")
 
 
 def of_element(summary: Summary, element: str, datasets: Sequence[str], level: int = 68) -> Table:
@@ -147,11 +148,9 @@ def of_element(summary: Summary, element: str, datasets: Sequence[str], level: i
     parts = [(each.fit and each.fit.chi2) or {} for each in results]
     for label in sorted(dict.fromkeys(name for each in parts for name in each), key=PRIORS.__eq__):
         rows.append([f"χ² {label}", *(_figure("chi2", each.get(label)) for each in parts)])
-    text = f"{element}: {_limits(level).lower()}{', and χ² at the best fit' * any(parts)}."
-    caption, columns = (
-        _caption(summary, pairs, text),
-        [*ours(parameter="Parameter"), *named(datasets)],
-    )
+    and_fit = ", and χ² at the best fit" if any(parts) else ""
+    caption = _caption(summary, pairs, f"{element}: {_limits(level).lower()}{and_fit}.")
+    columns = [*ours(parameter="Parameter"), *named(datasets)]
     return Table(stem("element", element), caption, columns, rows, data=flat(summary, pairs))
 
 
@@ -198,9 +197,7 @@ def records(summary: Summary, pairs: Iterable[Names]) -> Iterator[dict[str, Any]
         element = _element(summary, (dataset, name))
         fit = element.fit or FitResult()
         row: dict[str, Any] = {"element": name, "dataset": dataset}
-        row |= {key: element[key] for key in ("status", "lnZ", "lnZ_err", "p")} | {
-            "ess": element.ess
-        }
+        row |= {key: getattr(element, key) for key in ("status", "lnZ", "lnZ_err", "p", "ess")}
         row |= _figures(summary, dataset, name) | {"AIC": fit.AIC, "DIC": fit.DIC}
         row |= {f"chi2_{label}": chi2 for label, chi2 in (fit.chi2 or {}).items()}
         for parameter, found in (element.parameters or {}).items():

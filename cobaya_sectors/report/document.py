@@ -88,7 +88,7 @@ class Number(NamedTuple):
     strong: bool = False
 
     def parts(self) -> list[str]:
-        value = format(self.value, f"{'+' * self.signed}z{self.spec}")
+        value = format(self.value, ("+z" if self.signed else "z") + self.spec)
         if self.error is None:
             return [value]
         error = format(self.error, self.spec)
@@ -126,9 +126,10 @@ class Table:
         """Keep what readers see: at most `most` of the chosen rows, and no empty column."""
         rows = (self.rows if self.chosen is None else [self.rows[k] for k in self.chosen])[:most]
         kept = [k for k in range(len(self.columns)) if k == 0 or any(row[k] for row in rows)]
-        omission = f" {len(rows):,} of {len(self.rows):,} rows; the CSV file has all."
-        caption = Prose(self.caption + omission * (len(rows) < len(self.rows)))
-        return replace(self, caption=caption, rows=rows, chosen=None)._with_columns(kept)
+        caption = self.caption
+        if len(rows) < len(self.rows):
+            caption += f" {len(rows):,} of {len(self.rows):,} rows; the CSV file has all."
+        return replace(self, caption=Prose(caption), rows=rows, chosen=None)._with_columns(kept)
 
     def without(self, *keys: str) -> "Table":
         """Leave out columns by their keys. As in CSV, KEY_err is the errors of a column."""

@@ -185,7 +185,7 @@ def _grid(parent: Element, table: parts.Table, columns: Sequence[int]) -> None:
     widths = {k: min(max(width, len(titles[k])), _LONG_KEY) for k, width in keys.items()}
     _keys(header, titles, widths, "col")
     for k in others:
-        _add(header, "th", titles[k], "number" * table.is_numeric(k), scope="col")
+        _add(header, "th", titles[k], "number" if table.is_numeric(k) else "", scope="col")
     for i, row in enumerate(table.rows):
         if not i or (table.has_groups and not table.continues(i)):
             body = _add(grid, "tbody")
@@ -215,7 +215,7 @@ def _cell(parent: Element, tag: str, cell: Cell) -> Element:
     elif isinstance(cell, Formula):
         place = _add(parent, tag, cell.replace("-", "−"), "number")
     else:
-        place = _add(parent, tag, style="long" * (len(cell or "") > _LONG))
+        place = _add(parent, tag, style="long" if len(cell or "") > _LONG else "")
         _write(_add(place, "code") if isinstance(cell, Code) else place, cell or "")
     return place
 

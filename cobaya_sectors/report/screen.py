@@ -51,7 +51,7 @@ def aligned(rows: Sequence[Sequence[str]], names: int = 1) -> Lines:
         cells = (
             c + g if k < names else g + c for k, (c, g) in enumerate(zip(row, gaps, strict=True))
         )
-        lines.append(clipped("  ".join(cells), "dim" * (not lines)))
+        lines.append(clipped("  ".join(cells), "" if lines else "dim"))
     return lines
 
 
@@ -80,7 +80,7 @@ def wrapped(text: str, most: int, style: str = "", width: int = WIDTH, indent: i
         if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= width:
             lines[-1] += f" {word}"
         else:
-            lines.append(" " * indent * bool(lines) + word)
+            lines.append(" " * indent + word if lines else word)
     if len(lines) > most > 0:
         last = lines[most - 1]
         while " " in last.strip() and cell_len(last) > width - 4:
@@ -105,7 +105,7 @@ def short(name: str, most: int = MAX_NAME) -> str:
 def show(parts: Sequence[Versions], rest: str, saved: Paths, console: Console | None) -> None:
     """Give each part the longest version that there is room for. Paths are never cut."""
     page = any(str(path).endswith(".html") for path in saved)
-    further = f"{'Next, open the report. ' * page}--verbose adds {rest}."
+    further = f"{'Next, open the report. ' if page else ''}--verbose adds {rest}."
     closing = wrapped(further, 2, "dim")
     for _, together in groupby(saved, key=lambda path: PurePath(path).parent):
         first, *others = together

@@ -62,7 +62,7 @@ def sectors(summary: Summary, most: int = MAX_ROWS, *, only: str | None = None) 
     def factor(result: SectorResult | ModelResult, borrows: bool, ends: Range | None) -> list[Cell]:
         word = None if result.status == UNRESOLVED else strength(result.lnB or 0, limits)
         untested = isinstance(result, SectorResult) and result.untested
-        told = [wording.UNTESTED if untested else word, "borrowed modes" * borrows]
+        told = [wording.UNTESTED if untested else word, "borrowed modes" if borrows else ""]
         return [
             measured(result.lnB, result.lnB_err, signed=True, strong=bool(word)),
             *(measured(x, None, ".2f", signed=True) for x in _ends(ends)),
@@ -75,8 +75,8 @@ def sectors(summary: Summary, most: int = MAX_ROWS, *, only: str | None = None) 
     for name, dataset in datasets.items():
         borrowed = set(dataset.borrowed_modes)
         for sector, result in dataset.sectors.items():
-            models = sorted(result.models.items(), key=lambda item: -item[1].lnB)
-            models *= len(models) > 1
+            ranked = sorted(result.models.items(), key=lambda item: -item[1].lnB)
+            models = ranked if len(ranked) > 1 else []
             whole = factor(result, not borrowed.isdisjoint(result.models), result.range)
             chance, label = Number(result.P, result.P_err, ".4f"), "all" if models else None
             width = Prose("" if models else listing(result.prior_widths))
@@ -143,11 +143,10 @@ def patterns(
         else Column(f"p_{name}", name)
         for name, each in datasets.items()
     ]
+    averaged = " on average over the data sets" if len(datasets) > 1 else ""
     return Table(
         "patterns",
-        "The prior and the posterior probability of each pattern, the likeliest first"
-        + " on average over the data sets" * (len(datasets) > 1)
-        + ".",
+        f"The prior and the posterior probability of each pattern, the likeliest first{averaged}.",
         [PATTERN, *ours(in_words="What is changed"), CHANGED, *ours(prior="Prior"), *columns],
         rows,
         keys=2,

@@ -249,7 +249,8 @@ def _table(title: str, whole: Table, *, kept: str = "largest", headed: bool = Fa
     )
     if len(table.rows) < len(whole.rows):
         laid_out.caption = f"The {len(table.rows)} {kept} of {len(whole.rows):,}."
-    for k, column in list(enumerate(table.columns))[headed:]:
+    first = 1 if headed else 0
+    for k, column in enumerate(table.columns[first:], first):
         if table.is_numeric(k):
             width = max(_NUMBER_WIDTH, *(len(plain(row[k])) for row in table.rows))
             laid_out.add_column(_text(column.title), justify="right", no_wrap=True, max_width=width)
@@ -262,15 +263,16 @@ def _table(title: str, whole: Table, *, kept: str = "largest", headed: bool = Fa
             cells[0] = Text()
         elif headed and row[0]:
             laid_out.add_row(_text(plain(row[0]), "bold underline"))
-        laid_out.add_row(*cells[headed:])
+        laid_out.add_row(*cells[first:])
     return laid_out
 
 
 def _cell(cell: Cell) -> Text:
     if isinstance(cell, Flag):
         return _text(cell.text, _STYLES[cell.good])
+    strong = isinstance(cell, Number) and cell.strong
     # An ASCII terminal would print the page's minus sign as a question mark.
-    return _text(plain(cell).replace("−", "-"), "bold" * (isinstance(cell, Number) and cell.strong))
+    return _text(plain(cell).replace("−", "-"), "bold" if strong else "")
 
 
 def _bullets(title: str, lines: Sequence[str]) -> list[RenderableType]:

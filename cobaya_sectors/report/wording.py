@@ -84,7 +84,8 @@ def setting(summary: Summary) -> str:
     for name, each in titles.items():
         own = in_words([title for title in each if title not in common])
         names.append(f"{name} ({own})" if own and own != titled(name) else titled(name))
-    each_of = f"each of {in_words(names) if len(names) <= 6 else listing(names)}" * bool(names[1:])
+    listed = in_words(names) if len(names) <= 6 else listing(names)
+    each_of = f"each of {listed}" if len(names) > 1 else ""
     data = ", plus ".join(filter(None, [in_words(common), each_of]))
     how = f"with {data}" if data else "by a table of evidences"
     return f"Changes to {baseline(summary)}, tested {how}."
@@ -104,7 +105,8 @@ def answer(summary: Summary) -> Iterator[str]:
         which = f" for {listing(list(map(titled, open_ones)))}" if settled else ""
         yield f"{unconverged([datasets[n] for n in open_ones])}, so there is no conclusion{which}."
     if not any(r.lnB is not None for each in settled.values() for r in each.sectors.values()):
-        yield from ["The prior fixes every sector, so none is tested."] if settled else []
+        if settled:
+            yield "The prior fixes every sector, so none is tested."
         return
 
     def peak(names: Sequence[str]) -> float:
@@ -124,7 +126,8 @@ def answer(summary: Summary) -> Iterator[str]:
             told = _in_words(summary, findings, names) or "no support for any sector"
             yield f"With {_which(summary, names)} there is {told}."
     else:
-        yield from ["The answer depends on the data set."] * (len(groups) > 1)
+        if len(groups) > 1:
+            yield "The answer depends on the data set."
         yield from _by_sector(summary, groups)
     if models := outstanding(summary):
         yield f"Among single models, {listing([*models.values()])}."
@@ -150,8 +153,11 @@ def some_of(names: Sequence[str]) -> str:
 def outstanding(summary: Summary) -> dict[str, str]:
     """Word the models that do better than their sectors, where the evidences converged."""
     several = len(summary.datasets) > 1
-    datasets = summary.datasets.items()
-    named = {titled(name) * several: each for name, each in datasets if each.status != UNRESOLVED}
+    named = {
+        titled(name) if several else "": each
+        for name, each in summary.datasets.items()
+        if each.status != UNRESOLVED
+    }
     return outstanding_models(named, summary.limits)
 
 
@@ -213,8 +219,9 @@ def leaders(results: Mapping[K, tuple[float, float]]) -> list[K]:
 
 def either(names: Sequence[str]) -> str:
     """Join the names that tie."""
-    more = len(names) - _MAX_NAMED
-    return " or ".join([*names[:_MAX_NAMED], *[f"{more:,} more"] * (more > 0)])
+    if len(names) > _MAX_NAMED:
+        names = [*names[:_MAX_NAMED], f"{len(names) - _MAX_NAMED:,} more"]
+    return " or ".join(names)
 
 
 def scale(limits: Thresholds) -> str:
@@ -247,8 +254,10 @@ def borrowing(datasets: Mapping[str, DatasetResult]) -> str:
     """Name the models whose supernova modes are another compilation's, or say nothing."""
     names = [titled(name) for name, each in datasets.items() if each.borrowed_modes]
     models = dict.fromkeys(model for each in datasets.values() for model in each.borrowed_modes)
+    if not names:
+        return ""
     verb = "borrow" if names[1:] else "borrows"
-    return f"{listing(names)} {verb} Pantheon+'s modes for {in_words([*models])}." * bool(names)
+    return f"{listing(names)} {verb} Pantheon+'s modes for {in_words([*models])}."
 
 
 def too_large_errors(diagnostics: Diagnostics, summary: Summary) -> str:
@@ -261,7 +270,7 @@ def too_large_errors(diagnostics: Diagnostics, summary: Summary) -> str:
         for check in each.verdict.errors_too_large
     )
     told = f"The errors of {some_of([*blocks])} look too large (predictive p > {TOO_GOOD:g})."
-    return told * bool(blocks)
+    return told if blocks else ""
 
 
 def block_title(dataset: DatasetResult, block: str) -> str:
@@ -286,13 +295,16 @@ def ranked(rows: Iterable[RobustnessRow]) -> list[RobustnessRow]:
 
 def sensitivity(robustness: Robustness, limits: Thresholds) -> str:
     """Count the choices that matter, or say nothing if none was tried."""
-    done, crossing = ranked(robustness.rows), 0
+    if not (done := ranked(robustness.rows)):
+        return ""
+    crossing = 0
     for row in done:
         results = (each for sectors in row.datasets.values() for each in sectors.values())
         pairs = [(r.lnB, r.lnB - r.shift) for r in results if r.shift is not None]
-        crossing += any(min(pair) < limits.supported <= max(pair) for pair in pairs)
+        if any(min(pair) < limits.supported <= max(pair) for pair in pairs):
+            crossing += 1
     moving = sum(largest_shift(row) >= limits.weak for row in done)
-    return bool(done) * (
+    return (
         f"Of {len(done)} other choices for the analysis, {moving or 'none'} moved a ln B by "
         f"{limits.weak:g} or more, and {crossing or 'none'} took one across {limits.supported:g}."
     )

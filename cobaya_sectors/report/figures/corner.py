@@ -78,8 +78,9 @@ def density(
         spread = np.einsum("...i,...i", k @ covariance, k)
         total += np.fft.rfftn(counts) * np.exp(-0.5 * bandwidth**2 * spread)
     smooth = np.fft.irfftn(total, shape, range(len(shape)))
-    for axis in range(len(shape) * walled):
-        smooth = smooth + np.roll(np.flip(smooth, axis), _BINS, axis)
+    if walled:
+        for axis in range(len(shape)):
+            smooth = smooth + np.roll(np.flip(smooth, axis), _BINS, axis)
     middle = (slice(_BINS // 2, _BINS // 2 + _BINS),) * len(shape)
     return smooth[middle].clip(0) / sum(weights.sum() for _, weights in parts)
 

@@ -74,7 +74,7 @@ def subtitle(saved: Saved) -> str:
         "data set": len(saved.datasets),
         "evidence": sum(map(len, runs)),
     }
-    told = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    told = ", ".join(f"{n:,} {noun}{'' if n == 1 else 's'}" for noun, n in counts.items())
     return f"Bayesian model averaging by cobaya-sectors: {told}."
 
 
@@ -96,7 +96,7 @@ def main_figure(saved: Saved) -> Plot:
     ranges = wording.range_meaning(saved.summary)
     caption = [
         "The Bayes factor and the probability of each sector.",
-        f"Under a sector with several models stands {which}." * bool(kept),
+        f"Under a sector with several models stands {which}." if kept else "",
         ranges and f"Pale bars are ranges. {ranges}",
         "Thin bars are numerical errors, and an open marker is an imprecise or unconverged result.",
         "Dotted lines are the prior.",
@@ -128,8 +128,10 @@ def _card(saved: Saved, name: str) -> tuple[list[Flag], list[str]]:
 def _favoured(saved: Saved, dataset: DatasetResult) -> Iterator[str]:
     results = {s: each for s, each in dataset.sectors.items() if each.lnB is not None}
     factors = {sector: (each.lnB or 0, each.lnB_err or 0) for sector, each in results.items()}
-    if not factors or max(factors.values())[0] <= 0:
-        yield from ["The data raise the odds of no sector."] * bool(factors)
+    if not factors:
+        return
+    if max(factors.values())[0] <= 0:
+        yield "The data raise the odds of no sector."
         return
     top, *tied = wording.leaders(factors)
     if tied:
@@ -139,7 +141,7 @@ def _favoured(saved: Saved, dataset: DatasetResult) -> Iterator[str]:
         borrows = not set(dataset.borrowed_modes).isdisjoint(results[top].models)
         yield (
             f"Most favoured: {saved.spelled(top)}, with P = {results[top].P:.2f} and "
-            f"{wording.bayes_factors([results[top]])}{', on borrowed modes' * borrows}."
+            f"{wording.bayes_factors([results[top]])}{', on borrowed modes' if borrows else ''}."
         )
 
 

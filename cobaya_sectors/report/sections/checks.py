@@ -99,14 +99,14 @@ def _figure(saved: Saved, choices: Sequence[RobustnessRow]) -> Iterator[Plot]:
     peaks = np.nan_to_num(np.abs(sizes)).max(axis=(0, 2))
     kept = tables.largest(dict(enumerate(peaks)), float, _MAX_SECTORS)
     labels, sectors = list(map(wording.choice_in_words, choices)), [saved.sectors[k] for k in kept]
-    yield Plot(
-        "robustness",
+    caption = (
         f"How far the {len(choices)} choices that matter most move each ln B from its value in the "
         "main analysis. The axis is linear between −1 and 1, and logarithmic beyond."
-        + f" These are the {len(kept)} sectors that move most."
-        * (len(kept) < len(peaks)),
-        partial(figures.shifts, labels, sectors, list(saved.shown), sizes[:, kept]),
     )
+    if len(kept) < len(peaks):
+        caption += f" These are the {len(kept)} sectors that move most."
+    draw = partial(figures.shifts, labels, sectors, list(saved.shown), sizes[:, kept])
+    yield Plot("robustness", caption, draw)
 
 
 def _values(done: Sequence[RobustnessRow]) -> Table:

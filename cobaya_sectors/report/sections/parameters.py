@@ -128,15 +128,15 @@ def _distance_scale(
     if not {"omegam", y := "rdragh" if "rdragh" in common else "H0"} <= common:
         return
     first = next(iter(saved.shown.values()))
-    chances = {name: first.elements[name].p + (name == reference_of(first)) for name in names}
+    baseline = reference_of(first)
+    chances = {name: np.inf if name == baseline else first.elements[name].p for name in names}
     drawn = largest(chances, float, _MOST_OVERLAID)
     for datasets in batches(saved.shown, 6):
         some = {(d, e): each for (d, e), each in samples.items() if d in datasets and e in drawn}
         caption = "The matter density and the distance scale, for each element by itself. "
         caption += _levels(len(drawn if drawn[1:] else datasets))
-        caption += f" The likeliest of {len(names) - 1} models are drawn." * (
-            len(drawn) < len(names)
-        )
+        if len(drawn) < len(names):
+            caption += f" The likeliest of {len(names) - 1} models are drawn."
         yield Plot(stem("omegam", y), caption, partial(corner.contours, some, "omegam", y))
 
 
@@ -174,9 +174,8 @@ def _profiles(saved: Saved) -> Iterator[Part]:
 
 
 def _identity(saved: Saved, dataset: str, element: str) -> str | None:
-    if dataset not in saved.datasets or element not in (
-        elements := saved.datasets[dataset].elements
-    ):
+    elements = saved.datasets[dataset].elements if dataset in saved.datasets else {}
+    if element not in elements:
         return None
     record = beside(root_of(saved.folder, dataset, element, elements[element].runs[0]), SUFFIX)
     return profiles.of_record(RunRecord.read(record)) if saved.plan and record.exists() else None
@@ -210,7 +209,8 @@ def _corner(saved: Saved, names: Sequence[str]) -> Iterator[Part]:
     common = _common(mixtures)
     if drawn := [name for name in names if name in common][: len(_AVERAGED_FIRST)]:
         caption = "Averages over all elements, each weighted by its posterior probability."
-        caption += f" {_levels(len(mixtures))}" * (len(drawn) > 1)
+        if len(drawn) > 1:
+            caption += f" {_levels(len(mixtures))}"
         yield Plot("corner", caption, partial(corner.corner, mixtures, drawn))
 
 

@@ -98,10 +98,11 @@ def _band_table(saved: Saved, z: Array) -> Table:
     rows: list[list[Cell]] = []
     for name, dataset in saved.diagnosed.items():
         for band in filter(None, [*dataset.bands.departures, dataset.bands.H]):
-            is_w = _is_w(band.sector, band.label)
-            label = Prose("w(z)" if is_w else _plain(band.label))
+            label, shift = Prose(_plain(band.label)), 0
+            if _is_w(band.sector, band.label):
+                label, shift = Prose("w(z)"), -1
             rows += [
-                [name, label, Number(at, spec=".2f"), *(Number(q - is_w) for q in quantiles)]
+                [name, label, Number(at, spec=".2f"), *(Number(q + shift) for q in quantiles)]
                 for at, *quantiles in zip(z.tolist(), *band.quantiles, strict=True)
             ]
     return Table(
@@ -160,16 +161,15 @@ def _places(saved: Saved, bases: Mapping[str, Basis]) -> Iterator[Part]:
             continue
         rows += [_place_row(n, sector, *item) for n, each in found.items() for item in each.items()]
         drawn = _likeliest(saved, sector, models)
+        caption = (
+            f"Posterior draws of the models of {saved.spelled(sector)}, each alone, projected on "
+            "the sector's detection modes s, in Fisher units. The remainder is the part of a "
+            "model's shift that no mode captures. The cross is the baseline."
+        )
+        if len(drawn) < len(models):
+            caption += f" These are the {len(drawn)} likeliest models."
         for some in batches(found, 3):
-            yield Plot(
-                stem("models", sector),
-                f"Posterior draws of the models of {saved.spelled(sector)}, each alone, projected "
-                "on the sector's detection modes s, in Fisher units. The remainder is the part of "
-                "a model's shift that no mode captures. The cross is the baseline."
-                + f" These are the {len(drawn)} likeliest models."
-                * (len(drawn) < len(models)),
-                partial(curves.places, some, drawn),
-            )
+            yield Plot(stem("models", sector), caption, partial(curves.places, some, drawn))
     if rows:
         titles = ours(model="Model", captured="Along the modes", remainder="Remainder")
         yield Table(

@@ -162,8 +162,9 @@ def _blocks(saved: Saved) -> Iterator[Plot]:
             captions[block] += (
                 f" Drawn for {titled(name)}; the others differ by under {_ALIKE:g} of an error bar."
             )
-        caption = captions[block] + " Points are offset for clarity." * (len(found) > 1)
-        yield Plot(stem("residuals", block), caption, partial(overlaid, found))
+        elif others:
+            captions[block] += " Points are offset for clarity."
+        yield Plot(stem("residuals", block), captions[block], partial(overlaid, found))
 
 
 def _alike(panels: Sequence[Panel], others: Sequence[Panel]) -> bool:

@@ -78,11 +78,12 @@ def _ranges(saved: Saved) -> Table:
             rows += [
                 [name, sector, own, Number(lnB, None, ".2f", True), told] for lnB, told in moves
             ]
+    caption = "What each ln B becomes at the ends of its range"
+    if movers:
+        caption += ", and under the other choices that move it most"
     return Table(
         "ranges",
-        "What each ln B becomes at the ends of its range"
-        + ", and under the other choices that move it most" * bool(movers)
-        + f". {wording.borrowing(saved.datasets)}".rstrip(),
+        f"{caption}. {wording.borrowing(saved.datasets)}".rstrip(),
         [DATASET, tables.SECTOR, *ours(lnB="ln B", changed_lnB="Becomes", choice="With")],
         rows,
         keys=2,
@@ -159,14 +160,13 @@ def _patterns(saved: Saved) -> Iterator[Part]:
     found = tables.by_pattern(saved.shown)
     drawn = list(found)[:_MAX_PATTERNS]
     bars = len(saved.shown) <= probabilities.MAX_BARS
-    yield Plot(
-        "patterns",
-        "The posterior probability of each pattern, the likeliest first"
-        + (". Dotted lines are the prior." if bars else ", in per cent; below 0.5 it is blank.")
-        + " Black dots mark the sectors that a pattern changes."
-        + f" These are the {len(drawn)} likeliest of {len(found):,}." * (len(drawn) < len(found)),
-        partial(probabilities.patterns, saved.sectors, saved.shown, drawn),
-    )
+    caption = "The posterior probability of each pattern, the likeliest first"
+    caption += ". Dotted lines are the prior." if bars else ", in per cent; below 0.5 it is blank."
+    caption += " Black dots mark the sectors that a pattern changes."
+    if len(drawn) < len(found):
+        caption += f" These are the {len(drawn)} likeliest of {len(found):,}."
+    draw = partial(probabilities.patterns, saved.sectors, saved.shown, drawn)
+    yield Plot("patterns", caption, draw)
     yield tables.patterns(saved.summary, saved.shown).hiding(CHANGED.key)
 
 

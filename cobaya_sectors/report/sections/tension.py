@@ -108,7 +108,7 @@ def print_tensions(found: Tensions, console: Console | None = None) -> None:
     console.print(_laid_out(["Pair", *_FIGURES.values()], rows, console.width))
     if others:
         roomy = len(shown) <= _MOST_WITH_RATIO
-        say(f"Nσ{' (and ln R)' * roomy} of each pair, under each element", "bold")
+        say(f"Nσ{' (and ln R)' if roomy else ''} of each pair, under each element", "bold")
 
         def cell(pair: Tension) -> str:
             return _typed(pair) + (f" ({pair.lnR:+.1f})" if roomy and pair.lnR is not None else "")
@@ -144,8 +144,10 @@ def _comparisons(pairs: Sequence[Tension]) -> dict[str, _Comparison]:
     titles = {}
     for (a, b), by_dataset in found.items():
         figures = {tuple(pair.lnR for pair in each.values()) for each in by_dataset.values()}
-        for dataset, each in list(by_dataset.items())[: None if len(figures) > 1 else 1]:
-            titles[f"{a} vs {b}" + f" in {titled(dataset)}" * (len(figures) > 1)] = each
+        if len(figures) == 1:
+            titles[f"{a} vs {b}"] = next(iter(by_dataset.values()))
+        else:
+            titles |= {f"{a} vs {b} in {titled(name)}": each for name, each in by_dataset.items()}
     return titles
 
 
@@ -185,7 +187,7 @@ def _typed(pair: Tension, with_error: bool = False) -> str:
     if pair.n_sigma is None:
         return "-"
     text = plain(_figures(pair)[-1]) if with_error else f"{pair.n_sigma:.1f}"
-    return text + "?" * (pair.status == IMPRECISE)
+    return f"{text}?" if pair.status == IMPRECISE else text
 
 
 def _reasons(pairs: Sequence[Tension]) -> list[str]:
@@ -195,6 +197,6 @@ def _reasons(pairs: Sequence[Tension]) -> list[str]:
         for reason in pair.reasons:
             elements.setdefault(reason, {})[pair.element] = None
     return [
-        f"Under {first}" + f" and {len(rest)} more" * bool(rest) + f", {reason}"
+        f"Under {first} and {len(rest)} more, {reason}" if rest else f"Under {first}, {reason}"
         for reason, (first, *rest) in elements.items()
     ]
