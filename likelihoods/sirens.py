@@ -55,7 +55,7 @@ class Sirens(BlockLikelihood):
 
     @cached_property
     def _threshold(self) -> float | None:
-        """In ln(d/Mpc)."""
+        """Return the threshold of detection in ln(d/Mpc), or None if selection is ignored."""
         where, measured = f"{self.get_name()}: max_distance", self._data.events.measured
         if self.selection == "none":
             if self.max_distance is not None:

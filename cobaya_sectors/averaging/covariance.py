@@ -93,12 +93,12 @@ class Entries:
         return root(sum(((a * b).sum(axis=1) for a, b in self.factors), variances.astype(float)))
 
     def between(self, left: Array, right: Array) -> float:
-        """The covariance of two quantities with these gradients."""
+        """Return the covariance of two quantities with these gradients."""
         shared = sum((left @ a) @ (right @ b) for a, b in self.factors)
         return float((left[self.rows] * self.values) @ right[self.columns] + shared)
 
     def of_ratios(self, left: Groups, left_base: Array, right: Groups, right_base: Array) -> Array:
-        """For each group k, the covariance of ln(sum_k / base) on the left and on the right.
+        """Return, for each group k, the covariance of ln(sum_k / base) on the left and the right.
 
         Each base is given by the gradient of its log. The two sides share their labels.
         """
@@ -128,7 +128,7 @@ class Entries:
         return float(root(self.between(gradient, gradient)))
 
     def probability_error(self, ln_p: Array, inside: Mask) -> float:
-        """σ(P) = P (1−P) σ(ln odds)."""
+        """Return the error of a probability, σ(P) = P (1−P) σ(ln odds)."""
         p = np.exp(ln_p)
         return float(p[inside].sum() * p[~inside].sum()) * self.odds_error(ln_p, inside)
 
@@ -378,7 +378,7 @@ def _read_named(path: Path, header: TableLayout, names: _Names) -> EvidenceCovar
 def _rows(
     path: Path, header: TableLayout, names: _Names
 ) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
-    """A head for every column, and the rows with their line numbers."""
+    """Return a head for every column, and the rows with their line numbers."""
     lines = filled_lines(text_lines(path, character_limit(MAX_SIZE), BLOCK, MAX_LINES))
     rows = split_rows(path, islice(lines, header.start, None), header.separator)
     heads, first = header.names, list(islice(rows, 1))
@@ -396,7 +396,7 @@ def _where(path: Path, line: int, heads: list[str], column: int) -> str:
 
 
 def _places(path: Path, labels: list[str], order: list[Name], names: _Names) -> list[int]:
-    """The row of each name in `order`."""
+    """Return the row of each name in `order`."""
     rows = {names.get(label): row for row, label in enumerate(labels)}
     if None in rows:
         raise unknown("row name", labels[rows[None]], names.exact, str(path))

@@ -60,12 +60,12 @@ class Dataset:
 
     @cached_property
     def ln_p(self) -> Array:
-        """The posterior ln p(i|D) of each element."""
+        """Return the posterior ln p(i|D) of each element."""
         return posterior.ln_posterior(self.lnZ, self.priors)
 
     @cached_property
     def pattern_evidences(self) -> Groups:
-        """Z_A = Σ π(i|A) Z_i."""
+        """Return each pattern's evidence, Z_A = Σ π(i|A) Z_i."""
         priors = self.priors
         return Groups.of(priors.ln_within + self.lnZ, priors.pattern_index, len(priors.patterns))
 
@@ -75,7 +75,7 @@ class Dataset:
 
     @cached_property
     def pattern_posterior(self) -> Groups:
-        """p(A|D) = Σ p(i|D)."""
+        """Return each pattern's posterior, p(A|D) = Σ p(i|D)."""
         return Groups.of(self.ln_p, self.priors.pattern_index, len(self.priors.patterns))
 
     @cached_property
@@ -84,7 +84,7 @@ class Dataset:
 
     @cached_property
     def doubts(self) -> Doubts:
-        """The doubts of any probability, which depends on every element that has a prior."""
+        """Return the doubts of any probability, which depends on every element that has a prior."""
         return self.doubts_of(np.flatnonzero(self.priors.needed).tolist())
 
     def doubts_of(self, elements: Sequence[int]) -> Doubts:
@@ -284,7 +284,7 @@ def swapped_pairs(datasets: Sequence[Dataset]) -> Iterator[tuple[Dataset, Datase
 
 
 def swap(x: Dataset, y: Dataset, cross: Entries, sectors: Sequence[str]) -> Swap:
-    """Δ(A) = p(A|D_y) − p(A|D_x) and TV = ½ Σ|Δ|. `cross` has x's rows and y's columns."""
+    """Compute Δ(A) = p(A|D_y) − p(A|D_x) and TV = ½ Σ|Δ|. `cross` has x's rows and y's columns."""
     priors = x.priors
     p_x, p_y = np.exp(x.ln_p), np.exp(y.ln_p)
     before, after = np.exp(x.pattern_posterior.ln_sums), np.exp(y.pattern_posterior.ln_sums)

@@ -78,7 +78,7 @@ class Plan:
 
     @property
     def most_on(self) -> int:
-        """The most sectors that the prior lets be on together."""
+        """Return the most sectors that the prior lets be on together."""
         return min(read_max_active(vars(self)["max_active"]), len(self.sectors))
 
     @cached_property
@@ -87,7 +87,7 @@ class Plan:
 
     @cached_property
     def titles(self) -> dict[str, str]:
-        """The titles that the catalog gives to the sectors that it declares."""
+        """Return the titles that the catalog gives to the sectors that it declares."""
         declared = with_declared(self.catalog.get("declare")).values()
         return {each.name: each.title for each in declared if each.title and each.name not in TABLE}
 

@@ -43,7 +43,7 @@ class Groups:
 
     @property
     def shares(self) -> Array:
-        """The gradient of each group's ln sum: ∂ln Z_A/∂ln Z_i = π(i|A) Z_i / Z_A."""
+        """Return the gradient of each group's ln sum: ∂ln Z_A/∂ln Z_i = π(i|A) Z_i / Z_A."""
         return np.exp(self.ln_shares)
 
 
@@ -62,7 +62,7 @@ class Priors:
 
     @property
     def needed(self) -> Mask:
-        """The elements that have a prior above zero, on which the results depend."""
+        """Return the elements that have a prior above zero, on which the results depend."""
         return self.ln_element > -np.inf
 
     @classmethod
@@ -179,7 +179,7 @@ def _require(
 
 
 def ln_posterior(lnZ: Array, priors: Priors) -> Array:
-    """ln p(i|D) = ln π(i) + ln Z_i − ln Σ_j π(j) Z_j, for ln Z of shape (..., elements)."""
+    """Return ln p(i|D) = ln[π(i) Z_i / Σ_j π(j) Z_j], for ln Z of shape (..., elements)."""
     needed = priors.needed
     if np.shape(lnZ)[-1:] != needed.shape:
         raise InputError(f"ln Z has shape {np.shape(lnZ)}, but there are {len(needed)} elements.")
@@ -247,7 +247,7 @@ def alternatives(plan: Plan) -> list[Alternatives]:
 
 
 def _homes(plan: Plan) -> dict[str, set[int]]:
-    """A model's sectors: those that are on wherever it appears, narrowed by its place."""
+    """Return a model's sectors: those that are on wherever it appears, narrowed by its place."""
     homes: dict[str, set[int]] = defaultdict(lambda: set(range(len(plan.sectors))))
     for element in plan.elements.values():
         on = [k for k, bit in enumerate(element.pattern) if bit == "1"]

@@ -25,7 +25,7 @@ FOLDER = "averaged"
 
 
 class _Part(NamedTuple):
-    """One run that counts."""
+    """This is one run that counts in the average."""
 
     samples: PosteriorSamples | Pooled
     weight: float
@@ -162,7 +162,10 @@ def _parts(source: RunSet, summary: Summary, dataset: str) -> Iterator[_Part]:
 
 
 def _range(parts: Sequence[_Part], name: str, fill: Mapping[str, float]) -> list[float | None]:
-    """The bounds that hold in every element. GetDist needs them for a density that touches one."""
+    """Return the bounds that hold in every element.
+
+    GetDist needs them for a density that touches one.
+    """
     ends = []
     for part in parts:
         if name in part.samples.names:

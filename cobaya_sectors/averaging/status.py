@@ -67,7 +67,7 @@ class Thresholds:
 
     @property
     def scale(self) -> tuple[tuple[float, str], ...]:
-        """The words for a ln B in favour, strongest first."""
+        """Return the words for a ln B in favour, strongest first."""
         return (self.strong, "strong"), (self.supported, "supported"), (self.weak, "weak")
 
 

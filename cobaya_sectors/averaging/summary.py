@@ -159,7 +159,7 @@ class DatasetResult(Judged):
 
     @property
     def borrowed_modes(self) -> list[str]:
-        """The models whose supernova offsets these data lack, and borrow from Pantheon+."""
+        """Return the models whose supernova offsets these data lack, and borrow from Pantheon+."""
         lent = (note.partition(":")[0] for note in self.notes if "borrowed from Pantheon+" in note)
         kinds = {kind for what in lent for kind in _BORROWABLE.get(what, ())}
         if not kinds:
@@ -214,7 +214,7 @@ class Summary(JsonObject):
 
     @property
     def limits(self) -> Thresholds:
-        """The `thresholds`, by attribute."""
+        """Return the `thresholds` as an object with attributes."""
         return Thresholds.from_mapping(self.thresholds)
 
     def __repr__(self) -> str:

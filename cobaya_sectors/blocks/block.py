@@ -75,7 +75,7 @@ class Component:
         return cls(np.vecdot(scores, scores), axes.shape[1], scores=scores)
 
     def tail(self) -> Array:
-        """At each point, the chance that replicated data would give a larger `chi2`."""
+        """Return the chance, at each point, that replicated data would give a larger `chi2`."""
         return chdtrc(self.dof, self.chi2)
 
 

@@ -15,7 +15,7 @@ from cobaya_sectors.physics.predictions import Needs, Predictions
 
 @dataclass(frozen=True, eq=False)
 class ExpansionRates:
-    """H in km/s/Mpc."""
+    """These are measurements of H(z), in km/s/Mpc."""
 
     z: Array
     values: Array

@@ -93,7 +93,7 @@ class Events:
 
 
 class Curves(NamedTuple):
-    """Both curves have the shape (points, nodes). The powers of x keep them finite at x = 0."""
+    """These are distance and hosts as (points, nodes), over powers of x that keep them finite."""
 
     # ln(d_GW/x), in Mpc.
     distance: Array

@@ -97,7 +97,7 @@ def nearest(proposals: list[Proposal], numbers: Array) -> Proposal:
 
 
 class Survey(NamedTuple):
-    """Each has a row for each curve."""
+    """These are the integrals over populations, with a row of each field for each curve."""
 
     curves: Array
     log_likelihood: Array

@@ -98,7 +98,10 @@ def _factors(populations: Array) -> list[Array]:
 
 
 class Sums:
-    """`log_z` is ln z of each row, and `hosts` the mergers for each ln d at a constant rate."""
+    """These are the Monte Carlo sums of the events and the injections, on one curve.
+
+    `log_z` is ln z of each row, and `hosts` the mergers for each ln d at a constant rate.
+    """
 
     def __init__(self, mergers: Mergers, log_z: Array, hosts: Array) -> None:
         self._mergers, logs = mergers, mergers.logs

@@ -61,7 +61,10 @@ class CatalogElement:
 
     @property
     def cosmological(self) -> tuple[str, ...]:
-        """The labels of the models that change predictions. Elements with the same share them."""
+        """Return the labels of the models that change predictions.
+
+        Elements with the same share them.
+        """
         return tuple(each.label for each in self.alternatives if changes_predictions(each.model))
 
     @property

@@ -119,7 +119,7 @@ class Study:
 
     @property
     def costliest_first(self) -> list[list[Pair]]:
-        """The families, in the order that lets workers end together."""
+        """Return the families, in the order that lets workers end together."""
         return sorted(self.families, key=lambda f: -sum(len(m.params) for m in f[0][1].models))
 
     def claim(self, folder: Path | None, force: bool) -> AbstractContextManager[None]:

@@ -37,7 +37,7 @@ H, W = Curve("$H(z)$ [km/s/Mpc]", EXPANSION.name), Curve("$1+w(z)$", EXPANSION.n
 
 
 def departures(model: SectorModel, params: Params) -> dict[str, Array]:
-    """The curves that a model changes, less the baseline's, each of shape (points, redshifts).
+    """Return the curves that a model changes, less the baseline's, as (points, redshifts).
 
     A model adds its own with a method `curves(z, params)`, which gives them by axis label.
     """
@@ -75,7 +75,7 @@ def runs_on_builtin(model: SectorModel) -> bool:
 
 
 def band(draws: Sequence[Array | float], weights: Sequence[Array]) -> Array:
-    """The quantiles of a curve over all elements' draws."""
+    """Return the quantiles of a curve over all elements' draws."""
     rows = [
         np.broadcast_to(each, (len(share), len(REDSHIFTS)))
         for each, share in zip(draws, weights, strict=True)
@@ -86,7 +86,7 @@ def band(draws: Sequence[Array | float], weights: Sequence[Array]) -> Array:
 
 
 def basis_functions(model: ModeModel) -> Basis:
-    """What one Fisher unit of each mode changes."""
+    """Return what one Fisher unit of each mode changes."""
     names = model.amplitude_names
     params = at_fiducial(**dict(zip(names, np.eye(len(names)), strict=True)))
     ruler = model.log_ruler(params)

@@ -51,7 +51,7 @@ class Fit:
 
     @cached_property
     def checks(self) -> dict[str, Check]:
-        """The predictive checks, by the name "block.component"."""
+        """Return the predictive checks, by the name "block.component"."""
         found: dict[str, Check | None] = {}
         for label, components in self.linear.components.items() if self.problem.blocks else ():
             if any(each.scores is None for each in components.values()):
@@ -63,7 +63,7 @@ class Fit:
 
     @cached_property
     def linear(self) -> LinearFit:
-        """The fit as a linear one. A scale's best fit is its bound, so it is held at its mean."""
+        """Linearise the fit. A scale's best fit is its bound, so it is held at its mean."""
         points, weights, names = (
             self.samples.points,
             self.samples.weights,
@@ -82,7 +82,7 @@ class Fit:
 
     @cached_property
     def offset_gains(self) -> dict[str, float]:
-        """The fall of χ² that the fitted offsets Mq̂ bring at the best fit, by supernova block."""
+        """Return by supernova block how far the fitted offsets Mq̂ lower χ² at the best fit."""
         found = {}
         for label, block in self.problem.blocks.items():
             if isinstance(block, SupernovaBlock):
@@ -121,12 +121,12 @@ class Fit:
 
     @cached_property
     def chi2_parts(self) -> dict[str, float]:
-        """The parts of χ² at the best fit, with the exponents of Gaussian priors."""
+        """Return the parts of χ² at the best fit, with the exponents of Gaussian priors."""
         return dict(self._parts())
 
     @cached_property
     def fitted_parameters(self) -> float:
-        """The effective number of parameters, by which fitting lowers χ² on noise alone.
+        """Return the effective number of parameters, by which fitting lowers χ² on noise alone.
 
         A parameter with a Gaussian prior counts by the share of its variance that the data remove.
         """

@@ -43,7 +43,7 @@ _DRAWS, _SLOW_DRAWS = 256, 4
 
 
 def trespasses(catalog: Catalog, dataset: str, alternative: Alternative) -> dict[str, str]:
-    """How the model changes each sector that is not its own."""
+    """Tell how the model changes each sector that is not its own."""
     model = alternative.model
     found = {home: each.words for home, each in model.outside().items()}
     if isinstance(model, EngineChange):
@@ -54,7 +54,7 @@ def trespasses(catalog: Catalog, dataset: str, alternative: Alternative) -> dict
 def _in_the_code(
     catalog: Catalog, dataset: str, alternative: Alternative
 ) -> Iterator[tuple[str, str]]:
-    """What a Boltzmann code makes of the model's arguments, with the baseline's parameters held."""
+    """Tell what a Boltzmann code makes of the model's arguments, with the baseline held fixed."""
     off = build_model(catalog.model_input(dataset, CatalogElement(())))
     if ForwardModel(off).on_builtin:
         return
@@ -98,7 +98,7 @@ def _computed_points(
 
 
 def _background(model: Model) -> tuple[Array, float]:
-    """H(z) and r_d at the model's latest point."""
+    """Return H(z) and r_d at the model's latest point."""
     return np.array(model.provider.get_Hubble(_REDSHIFTS)), model.provider.get_param("rdrag")
 
 
@@ -216,7 +216,7 @@ def _typical_points(problem: Problem, rng: np.random.Generator) -> Array:
 def _differences(
     plain: Problem, loaded: ForwardModel, points: Array, rng: np.random.Generator
 ) -> tuple[float, float, float]:
-    """The shift, |Δχ²| and Δ ln Z, with the idle parameters drawn from their priors."""
+    """Return the shift, |Δχ²| and Δ ln Z, with the idle parameters drawn from their priors."""
     shared = [list(loaded.model.prior.params).index(name) for name in plain.priors.names]
     idle = loaded.model.prior.sample(len(points), ignore_external=True, random_state=rng)
 

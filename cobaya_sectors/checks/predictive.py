@@ -42,12 +42,12 @@ class LinearFit:
 
     @cached_property
     def predictions(self) -> Predictions:
-        """The predictions at the centre, a step along each row, and a step against each."""
+        """Return the predictions at the centre, a step along each row, and a step against each."""
         return self.problem.predict(self._points)
 
     @cached_property
     def components(self) -> dict[str, dict[str, Component]]:
-        """Each block's statistics at those points."""
+        """Return each block's statistics at those points."""
         blocks = self.problem.blocks.items()
         return {label: block.components(self.predictions, self.rng) for label, block in blocks}
 
@@ -70,7 +70,7 @@ class LinearFit:
 
     @cached_property
     def absorbed(self) -> dict[str, Array]:
-        """For each Gaussian block, A such that its fitted residuals have the covariance 1 − AᵀA."""
+        """Return each Gaussian block's A: its fitted residuals have the covariance 1 − AᵀA."""
         whitener = self._solved(self._rows)[0]
         return {label: whitener @ _slopes(rows) for label, rows in self._residuals.items()}
 
@@ -116,7 +116,7 @@ class LinearFit:
 
     @cached_property
     def _other_terms(self) -> tuple[Array | float, Array | float]:
-        """The precision and gradient of terms without residuals, where they hold the posterior."""
+        """Return the precision and gradient of terms without residuals, where those matter."""
         if (
             len(self._residuals) == len(self.problem.labels)
             and self.problem.normalisation.only_cuts

@@ -188,7 +188,7 @@ class Diagnostics(_OfSummary):
 
     @property
     def failed_checks(self) -> dict[str, list[str]]:
-        """The predictive checks that the model average fails, by data set."""
+        """Return the predictive checks that the model average fails, by data set."""
         return {name: dataset.verdict.failed_checks for name, dataset in self.datasets.items()}
 
 

@@ -45,7 +45,7 @@ class Assessed(Protocol):
 
     @property
     def net_chi2(self) -> float:
-        """χ²_min plus the effective number of parameters.
+        """Return χ²_min plus the effective number of parameters.
 
         Without them, Pantheon+'s 199 survey modes would gain 30 on noise, and no other sector
         could reach half of that.

@@ -104,7 +104,7 @@ class SectorPrior:
 
     @property
     def information(self) -> float:
-        """The amplitudes' divergence from their prior in nats, as for a Gaussian posterior."""
+        """Return the amplitudes' divergence from their prior in nats, as if they were Gaussian."""
         given = self._given
         z = self._problem.priors.to_gaussian(self._samples.points)[:, self._own]
         total = _divergence(z, self._samples.weights, np.zeros(z.shape[1]))

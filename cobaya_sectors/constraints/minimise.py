@@ -116,7 +116,7 @@ def minimise(
 
 
 def _descend(chi2: ChiSquared, starts: Array, hold: Hold) -> tuple[Minima, Mask]:
-    """Also tell which fits were stopped by a cut, or by another region without a likelihood."""
+    """Descend from each start, and mark the fits that a region without a likelihood stopped."""
     (count, d), scale = starts.shape, chi2.deviations
     x, trial, value = starts.copy(), starts.copy(), np.full(count, np.inf)
     # The derivatives of χ²/2. The part that is no sum of squares learns its Hessian by BFGS.

@@ -87,7 +87,7 @@ def any_failure(rejected: Iterable[str]) -> bool:
 
 
 def failing_edges(target: Target, samples: Samples, rng: np.random.Generator) -> list[str]:
-    """A sentence for each kind of failure that the posterior runs into.
+    """Return a sentence for each kind of failure that the posterior runs into.
 
     Each probe steps from a sample away from another, near or far, so it follows the posterior's
     local shape. One that fails counts if the posterior is still high where the failures begin.
@@ -139,7 +139,7 @@ def _steps(z: Array, rng: np.random.Generator) -> Array:
 
 
 def _probe(target: Target, z: Array) -> tuple[Array, NDArray[np.object_]]:
-    """ln p in the priors' Gaussian coordinates, and why the model fails at each point, or ""."""
+    """Return ln p in the priors' Gaussian coordinates, and why the model fails at each point."""
     with np.errstate(all="ignore"):
         found = target.evaluate(target.priors.to_parameters(z))
     log_density = found.log_likelihood - 0.5 * np.vecdot(z, z)
@@ -152,7 +152,7 @@ def _probe(target: Target, z: Array) -> tuple[Array, NDArray[np.object_]]:
 
 
 def _edges(target: Target, good: Array, bad: Array, fall: float) -> tuple[NDArray[np.intp], Array]:
-    """The steps over which ln p drops by less than `fall` before failures begin, and ln p there."""
+    """Return the steps where ln p drops by under `fall` before failures begin, and ln p there."""
     rows, heights = np.arange(len(good)), _probe(target, good)[0]
     floor = heights - fall
     for _ in range(_HALVINGS):

@@ -23,7 +23,7 @@ def build_model(model_input: dict[str, Any]) -> Model:
 
 @contextmanager
 def silenced(level: int) -> Iterator[None]:
-    """No log up to `level`. Cobaya's `NoLogging` would end by undoing an outer one."""
+    """Log nothing up to `level`. Cobaya's `NoLogging` would end by undoing an outer one."""
     before = logging.root.manager.disable
     logging.disable(max(before, level))
     try:

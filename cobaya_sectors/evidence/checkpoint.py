@@ -91,7 +91,7 @@ class Checkpoint:
         self._saved_at = time.monotonic()
 
     def _replay(self, x: Array) -> int:
-        """How many of the first points have saved answers."""
+        """Return how many of the first points have saved answers."""
         rows = slice(self._replayed, self._replayed + len(x))
         points, table, reasons = (part[rows] for part in self._saved)
         if not len(points):
@@ -117,7 +117,7 @@ def changed_since(path: Path) -> InputError:
 
 
 def refit_allowance(model: Model, versions: Mapping[str, str]) -> float:
-    """How far ln L may have moved since a run by other `versions`."""
+    """Return how far ln L may have moved since a run by other `versions`."""
     ours = [each for name, each in versions.items() if name.startswith("cobaya_sectors")]
     if __version__ in ours:
         return 0.0

@@ -54,7 +54,7 @@ class ArrayFunction:
 
 
 class ParameterFunctions:
-    """A Cobaya parameterization on arrays."""
+    """This evaluates a Cobaya model's functions of parameters on whole arrays."""
 
     def __init__(self, parameterization: Parameterization) -> None:
         self._sampled = list(parameterization.sampled_params())
@@ -65,7 +65,7 @@ class ParameterFunctions:
         )
 
     def inputs(self, x: Array) -> dict[str, Array]:
-        """All input parameters, constants included, from the sampled ones."""
+        """Return all input parameters, constants included, from the sampled ones."""
         values = {name: np.full(len(x), value) for name, value in self._constants.items()}
         values.update(zip(self._sampled, x.T, strict=True))
         for name, function in self._inputs.items():

@@ -43,7 +43,7 @@ _COSMETIC = {"latex", "proposal", "ref", "renames"}
 
 
 def describe_likelihoods(model: Model) -> dict[str, dict[str, Any]]:
-    """The `likelihoods` of a run record."""
+    """Return the `likelihoods` of a run record."""
     return {
         name: describe_ours(likelihood)
         if isinstance(likelihood, BlockLikelihood)
@@ -58,7 +58,7 @@ def describe_ours(likelihood: BlockLikelihood) -> dict[str, Any]:
 
 
 def describe_stock(name: str, info: Mapping[str, Any] | None) -> dict[str, Any]:
-    """A component that is not ours, from its block of an updated input.
+    """Describe a component that is not ours, from its block of an updated input.
 
     Nothing says that it is normalised, and Cobaya's own BAO and supernova likelihoods are not.
     """
@@ -68,7 +68,7 @@ def describe_stock(name: str, info: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def fingerprint(model: Model) -> str:
-    """A hash of the parameters, priors, theories, likelihoods and data."""
+    """Return a hash of the parameters, priors, theories, likelihoods and data."""
     info = _input_of(model)
     theories = {
         name: theory.identity()
@@ -86,7 +86,7 @@ def fingerprint(model: Model) -> str:
 
 
 def describe_sources(model: Model) -> dict[str, str]:
-    """The `sources` of a run record."""
+    """Return the `sources` of a run record."""
     sources: dict[str, Any] = {
         f"the likelihood {name}": [*_files(options), *_functions(options)]
         for name, options in _stock_options(model).items()
@@ -134,7 +134,7 @@ def random_stream(*key: Any) -> np.random.Generator:
 
 
 def plain(value: Any) -> Any:
-    """A JSON value that is the same in every process."""
+    """Turn a value into JSON that is the same in every process."""
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):

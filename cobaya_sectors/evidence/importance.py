@@ -110,7 +110,7 @@ class Draws:
         return hashlib.sha256(self.chunks[0].x[:4].tobytes()).hexdigest()[:12]
 
     def joined(self, name: str) -> Array:
-        """One field of all the chunks."""
+        """Return one field of all the chunks."""
         return np.concatenate([getattr(chunk, name) for chunk in self.chunks])
 
     @cached_property
@@ -119,7 +119,7 @@ class Draws:
 
     @cached_property
     def weights(self) -> Array:
-        """The weights, scaled so that the largest is 1, unless all are 0."""
+        """Return the weights, scaled so that the largest is 1, unless all are 0."""
         return np.exp(self.joined("log_weights") - self._log_scale)
 
     @cached_property
@@ -137,7 +137,10 @@ class Draws:
 
     @cached_property
     def deviations(self) -> Array:
-        """Each replicate's part in the error. Their products give the covariance of two ln Z."""
+        """Return each replicate's part in the error.
+
+        Their products give the covariance of two ln Z.
+        """
         means = np.exp(self.replicates - self._log_scale).mean(axis=1)
         return (means / means.mean() - 1) / np.sqrt(len(means) * (len(means) - 1))
 

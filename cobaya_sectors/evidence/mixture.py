@@ -55,7 +55,7 @@ class Mixture:
 
     @cached_property
     def _whiteners(self) -> Array:
-        """For each component, the matrix that takes (point, 1) to unit noise."""
+        """Return, for each component, the matrix that takes (point, 1) to unit noise."""
         inverse = np.linalg.inv(self._factors)
         return np.concatenate([inverse, -inverse @ self.means[:, :, None]], axis=2)
 

@@ -88,7 +88,7 @@ def normalise(prior: Prior) -> Normalisation:
 
 
 def external_target(prior: Prior) -> Target:
-    """The external priors as a likelihood of just the sampled parameters that they depend on."""
+    """Make the external priors a likelihood of just the sampled parameters that they read."""
     parameterization = parameterization_of(prior)
     used = set(prior.external_dependence)
     used.update(*(parameterization.input_dependencies.get(name, ()) for name in tuple(used)))
@@ -108,7 +108,7 @@ def external_target(prior: Prior) -> Target:
 
 
 def describe_priors(prior: Prior) -> dict[str, dict[str, Any]]:
-    """The `priors` of a run record."""
+    """Return the `priors` of a run record."""
     found = {name: _distribution(pdf) for name, pdf in zip(prior.params, prior.pdf, strict=True)}
     behind = parameterization_of(prior).input_dependencies
     groups: dict[str, dict[str, Any]] = defaultdict(dict)

@@ -15,7 +15,7 @@ _MOST_CALLS, _MOST_ESS = 10_000_000, 100_000
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Described in Evidence.yaml."""
+    """These are the sampler's options, which Evidence.yaml describes."""
 
     seed: int | None = None
     precision: float = Settings.precision

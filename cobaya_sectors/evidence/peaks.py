@@ -42,12 +42,12 @@ class Peak:
 
     @property
     def log_mass(self) -> float:
-        """Laplace's estimate of this peak's ln Z."""
+        """Return Laplace's estimate of this peak's ln Z."""
         return self.height - 0.5 * float(np.linalg.slogdet(self.precision)[1])
 
     @property
     def widths(self) -> Array:
-        """The marginal width of each parameter, in those of its prior."""
+        """Return the marginal width of each parameter, in those of its prior."""
         return np.sqrt(np.linalg.inv(self.precision).diagonal())
 
     def holds(self, other: "Peak") -> bool:

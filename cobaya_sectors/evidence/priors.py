@@ -73,14 +73,14 @@ class Priors:
         return z
 
     def beyond_reach(self, x: Array) -> Mask:
-        """Which points lie so far out in some prior that `to_parameters` is about to clip them."""
+        """Mark the points so far out in some prior that `to_parameters` is about to clip them."""
         shares = ((x - self._origin) / self._scale).T
         for i in self._others:
             shares[i] = self._distributions[i].cdf(x[:, i])
         return (np.abs(shares[~self.normal] - 0.5) > 0.5 - ndtr(0.5 - _EDGE)).any(axis=0)
 
     def log_density(self, x: Array) -> Array:
-        """ln π(x) for points within the bounds."""
+        """Return ln π(x) for points within the bounds."""
         z = ((x - self._origin) / self._scale)[:, self.normal]
         total = -0.5 * (z**2 + np.log(2 * np.pi)).sum(axis=1) - np.log(self._scale).sum()
         for i in self._others:

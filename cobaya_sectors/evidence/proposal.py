@@ -50,7 +50,7 @@ def _terms_before(k: int) -> int:
 
 @cache
 def _layout(dimension: int) -> tuple[Mask, Order]:
-    """Which terms each coordinate may use, and the rows of the linear terms."""
+    """Return the terms that each coordinate may use, and the rows of the linear terms."""
     counts = np.array([_terms_before(k) for k in range(dimension)])
     return np.arange(counts[-1])[:, None] < counts, counts[:-1]
 
@@ -68,7 +68,7 @@ def _add_terms(terms: Array, k: int, h: Array, limited: Array) -> None:
 
 
 def _all_terms(h: Array) -> tuple[Array, Array]:
-    """The terms, and h within its reach."""
+    """Return the terms, and h within its reach."""
     terms, limited = _blank_terms(*h.shape), h.clip(-_CLIP, _CLIP)
     for k in range(len(h) - 1):
         _add_terms(terms, k, h[k], limited)
@@ -82,12 +82,12 @@ def _parameters(z: Array, uniform: Mask) -> Array:
 
 
 def _log_slope(z: Array) -> Array:
-    """ln dΦ/dz."""
+    """Return ln dΦ/dz, where Φ is the cumulative distribution of a unit Gaussian."""
     return -0.5 * (z * z + np.log(2 * np.pi))
 
 
 def _inverse_factor(covariance: Array) -> Array:
-    """L⁻¹ for C = LLᵀ. The jitter keeps samples that span too few directions from failing."""
+    """Return L⁻¹ for C = LLᵀ. A jitter keeps samples that span too few directions from failing."""
     jitter = np.diag(1e-12 * covariance.diagonal() + 1e-40)
     return dtrtri(np.linalg.cholesky(covariance + jitter), lower=True)[0]
 

@@ -67,7 +67,7 @@ class Target:
 
     @property
     def guide(self) -> Callable[[Array], Evaluation] | None:
-        """The function that gives whatever residuals there are."""
+        """Return the function that gives whatever residuals there are."""
         return self.evaluate_residuals or self.partial_residuals
 
 

@@ -141,7 +141,7 @@ class Cosmology:
 
     @cached_property
     def learned_perturbations(self) -> Array | None:
-        """The learned changes of spectra, lensing and growth, with a row for each point."""
+        """Returns the learned changes of spectra, lensing and growth, with a row for each point."""
         return self._learned_changes(1)
 
     def _with_learned(self, density: Array, x: Array) -> Array:
@@ -204,7 +204,7 @@ class Cosmology:
 
     @property
     def without_gravity(self) -> "Cosmology":
-        """The same backgrounds under general relativity."""
+        """Returns the same backgrounds under general relativity."""
         return self if self.gravity is None else self.once(Cosmology._in_relativity)
 
     def _in_relativity(self) -> "Cosmology":

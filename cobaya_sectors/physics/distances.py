@@ -37,7 +37,7 @@ class DistanceGrid:
 
     @cached_property
     def graded(self) -> "DistanceGrid":
-        """The grid with `NEAR_EDGES` too."""
+        """Returns the grid with `NEAR_EDGES` too."""
         edges, sizes = self._grid.edges, self._grid.sizes
         finer = np.union1d(edges, NEAR_EDGES)
         within = edges.searchsorted(finer[1:]) - 1

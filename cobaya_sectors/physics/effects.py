@@ -34,7 +34,7 @@ class Effect(Flag):
 
     @property
     def words(self) -> str:
-        """The effects as a message names them."""
+        """Returns the effects as a message names them."""
         return " or ".join(_WORDS[each] for each in self)
 
 

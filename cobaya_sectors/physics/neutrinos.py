@@ -37,5 +37,5 @@ class DegenerateMasses(ABC):
 
 
 def epoch_shifts(species: Array) -> Array:
-    """The change of x at the drag epoch and z*, as faster expansion makes more helium in BBN."""
+    """Returns the change of x at the drag epoch and z*, as faster expansion makes more helium."""
     return _HELIUM_SHIFT @ np.array([species, species**2])

@@ -21,7 +21,7 @@ class Observable(ABC):
 
     @property
     def perturbed(self) -> bool:
-        """Whether it depends on more than the background."""
+        """Tells whether it depends on more than the background."""
         return "logA" in self.inputs
 
     @abstractmethod

@@ -115,7 +115,7 @@ class Method(ABC):
         """Integrate, or give None if `max_calls` is too few."""
 
     def integrate(self, target: Target, rng: np.random.Generator) -> Result:
-        """The estimate, with its posterior thinned."""
+        """Return the estimate, with its posterior thinned."""
         if (found := self.estimate(integrand := Integrand(target), rng)) is None:
             raise InputError(f"{self.name()} did not finish within max_calls = {self.max_calls}.")
         weights = np.exp(found.log_weights - found.log_weights.max())
@@ -147,7 +147,7 @@ class Wrapper(Evidence):
 
     @classmethod
     def get_defaults(cls, return_yaml: bool = False, *_: Any, **__: Any) -> Any:
-        """The method's options alone. Cobaya would add those of `Evidence`, to no effect."""
+        """Return the method's options alone. Cobaya would add those of `Evidence`, to no effect."""
         defaults = asdict(cls._kind()) | {"sampler_type": SAMPLER_TYPE}
         return yaml_dump(defaults) if return_yaml else defaults
 

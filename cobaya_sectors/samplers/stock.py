@@ -12,7 +12,7 @@ FORMATS = own.MADE_FROM
 
 
 def ended(root: Path) -> str | None:
-    """The sampler whose files at `root` say that it met its stopping rule."""
+    """Return the sampler whose files at `root` say that it met its stopping rule."""
     if beside(root, ".logZ").exists():
         return "polychord"
     checkpoint = beside(root, ".checkpoint")

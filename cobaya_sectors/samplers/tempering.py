@@ -36,13 +36,13 @@ _COLDEST = 2.0
 
 
 def _scaled(logs: Array) -> Array:
-    """exp(logs) over each column's largest. The floor avoids slow subnormal numbers."""
+    """Return exp(logs) over each column's largest. The floor avoids slow subnormal numbers."""
     values = logs - logs.max(axis=0)
     return np.exp(np.maximum(values, -100, out=values), out=values)
 
 
 def log_sum(logs: Array) -> Array:
-    """ln Σ exp along the first axis, several times faster than SciPy's."""
+    """Return ln Σ exp along the first axis, several times faster than SciPy's does."""
     return logs.max(axis=0) + np.log(_scaled(logs).sum(axis=0))
 
 
@@ -61,7 +61,7 @@ class Mixture:
         self._logs -= d / 2 * math.log(self.dof * math.pi)
 
     def proposal(self, z: Array) -> Self:
-        """With heavy tails, more weight on small components, and a broad share for what they miss.
+        """Add heavy tails, weight to small components, and a broad share for what they miss.
 
         In that share, the coordinates that the particles z leave wide follow the prior alone.
         """
@@ -77,7 +77,7 @@ class Mixture:
         )
 
     def terms(self, z: Array) -> Array:
-        """ln of each component's part of the density, of shape (components, points)."""
+        """Return ln of each component's part of the density, of shape (components, points)."""
         terms = np.empty((len(self.shares), len(z)))
         columns = np.ones((z.shape[1] + 1, len(z)))
         columns[:-1] = z.T
@@ -94,7 +94,10 @@ class Mixture:
         return log_sum(self.terms(z))
 
     def step(self, z: Array, size: Array, rng: np.random.Generator) -> Array:
-        """A Crank–Nicolson step that is reversible under the mixture. Size 1 is a fresh draw."""
+        """Take a Crank–Nicolson step that is reversible under the mixture.
+
+        Size 1 is a fresh draw.
+        """
         (n, d), near = z.shape, size < 1
         k = rng.choice(np.arange(len(self.shares)), len(z), p=self.shares)
         terms = self.terms(z[near])
@@ -110,7 +113,10 @@ class Mixture:
         return self.means[k] + np.sqrt(1 - size**2)[:, None] * moved + noise
 
     def refitted(self, z: Array, weights: Array, prune: bool = False) -> Self:
-        """One round of expectation–maximisation. A component with few points keeps its shape."""
+        """Make one round of expectation–maximisation.
+
+        A component with few points keeps its shape.
+        """
         terms, d = self.terms(z), z.shape[1]
         parts = _scaled(terms)
         total = parts.sum(axis=0)
@@ -138,7 +144,7 @@ class Mixture:
         return type(self)(shares, means, (points * scatter + inertia * prior) / (points + inertia))
 
     def seeded(self, z: Array, share: float, shrink: Array) -> Self:
-        """With a component at each point: a smaller copy of the one that covers it best."""
+        """Add a component at each point: a smaller copy of the one that covers it best."""
         parents = self.covariances[self.terms(z).argmax(axis=0)]
         return type(self)(
             np.append(self.shares, np.full(len(z), share)),
@@ -183,7 +189,7 @@ class Funnel:
         self.strength = np.linalg.norm(self.log_widths[1])
 
     def step(self, z: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """A slide along the axis that carries the other coordinates with it, and ln Jacobian."""
+        """Slide along the axis, carrying the other coordinates, and return ln Jacobian too."""
         here, shift = (z[:, self.axis] - self.origin) / self.width, 1.5 * rng.normal(size=len(z))
         old, new = (np.vander(t, 3, increasing=True) for t in (here, here + shift))
         growth = ((new - old) @ self.log_widths).clip(-30, 30)
@@ -293,7 +299,7 @@ class Tempering:
         return first
 
     def _overshoot(self, posterior: Generation) -> Generation:
-        """The posterior, and what colder generations find as they sink into a funnel's neck."""
+        """Return the posterior, and what colder generations find in the neck of a funnel."""
         path = [last := posterior]
         while len(path) < 20:
             path.append(last := self._advance(last, last.next_beta(_COLDEST), 1))
@@ -311,7 +317,7 @@ class Tempering:
         return Generation(z, gain, logs, 1.0, Mixture(shares, means, shapes))
 
     def _fit(self, last: Generation, beta: float) -> Mixture:
-        """The mixture for p_β, with a small component at each landmark that stands out from it."""
+        """Fit the mixture for p_β, with a small component at each landmark that stands out."""
         lnZ, roots = log_sum(last.logs + (beta - last.beta) * last.gain), last.weights(beta) ** 0.5
         # Light particles are fitted too, as they hold the small modes.
         rows, counts = resample(roots, (8 if last.beta == 1 else 3) * self.chains, self.rng)
@@ -392,8 +398,9 @@ def _pooled(rounds: Sequence[Generation]) -> Generation:
 
 
 def _bridge(rounds: Sequence[Generation], cap: float = 0) -> tuple[float, float]:
-    """ln Z and its error, from Z = ⟨p/m⟩ over the draws ÷ ⟨q/m⟩ over the chains, m = q + p/(cap Z).
+    """Return ln Z and its error from bridge sampling.
 
+    Z = ⟨p/m⟩ over the draws ÷ ⟨q/m⟩ over the chains, with m = q + p/(cap Z).
     Chains are slow to fill the mixture's gaps, so by default the cap leaves them only what is too
     rare for the draws to reach.
     """

@@ -162,7 +162,7 @@ def _stand_in_for_low_ee() -> Part:
 
 
 class FullSpectra(InstallsRelease, BlockLikelihood):
-    """Subclasses write `contents`."""
+    """This is the base of the likelihoods of CMB spectra. Subclasses write `contents`."""
 
     source: str
 
@@ -201,7 +201,7 @@ class FullSpectra(InstallsRelease, BlockLikelihood):
 
     @property
     def planck_gain(self) -> str | None:
-        """The parameter that calibrates Planck's maps, if this likelihood has them."""
+        """Return the parameter that calibrates Planck's maps, if this likelihood has them."""
         return self._contents.gain if self.holds_planck else None
 
     def initialize(self) -> None:

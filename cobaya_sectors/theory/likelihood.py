@@ -54,7 +54,7 @@ class Variant:
 
 
 class BlockLikelihood(HoldsBlock, CachedDefaults, Likelihood):
-    """Subclasses write `make_block` and `identity`."""
+    """This makes a block a Cobaya likelihood. Subclasses write `make_block` and `identity`."""
 
     # Cobaya would turn an error into ln L = −∞, which silently changes an evidence.
     stop_at_error = True

@@ -138,7 +138,7 @@ class Sectors(CachedDefaults, Switchboard):
 
     @property
     def learned(self) -> list[Learned]:
-        """The changes that the builtin engine has from Boltzmann codes."""
+        """Return the changes that the builtin engine has from Boltzmann codes."""
         return with_shipped(self._active, self._engine.learned) if self.batched else []
 
     @property
@@ -148,7 +148,7 @@ class Sectors(CachedDefaults, Switchboard):
 
     @property
     def lmax(self) -> int:
-        """How far a code must compute the spectra for this input, or 0 for the background alone."""
+        """Return how far a code must compute the spectra, or 0 for the background alone."""
         likelihoods = self.provider.model.likelihood.values()
         ours = (getattr(each, "_highest_multipole", 0) for each in likelihoods)
         asked = (self._spectra_asked.get(name, 0) for name in SPECTRA)

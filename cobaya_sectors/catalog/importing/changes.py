@@ -42,7 +42,7 @@ class Imported:
 
     @property
     def runs(self) -> bool:
-        """Whether the catalog's models could be built, but for data that are yet to install."""
+        """Tell whether the catalog's models could be built, but for data yet to be installed."""
         return all(change.kind != Kind.UNSOLVED for change in self.changes)
 
     def lines(self, width: int = 80) -> list[str]:

@@ -82,17 +82,17 @@ class Likelihoods:
 
     @property
     def adds_tau(self) -> bool:
-        """Whether ours measure τ at low ℓ, where the input's do not."""
+        """Tell whether ours measure τ at low ℓ, where the input's do not."""
         return self._any(_ACT) and not self._any(_LOW_EE)
 
     @property
     def may_read_spectra(self) -> bool:
-        """Whether a kept likelihood may ask for the CMB's spectra or σ8."""
+        """Tell whether a kept likelihood may ask for the CMB's spectra or σ8."""
         return not all(self._matches(_GEOMETRIC, name) for name in self.kept)
 
     @property
     def primordial(self) -> set[str]:
-        """Which of logA, ns and tau the likelihoods read."""
+        """Tell which of logA, ns and tau the likelihoods read."""
         if self.ours.keys() & {"Planck2018", "ACTDR6"}:
             return {"logA", "ns", "tau"}
         return {"logA", "ns"} if self.fit_structure else set()

@@ -66,7 +66,7 @@ class Bench:
         return digest([label, self.baseline(dataset).labels[label].identity()])
 
     def _centre(self, dataset: str) -> Array:
-        """The baseline's best fit to the real data."""
+        """Return the baseline's best fit to the real data."""
         target = self.baseline(dataset).target()
         peaks = find_peaks(Integrand(target), _SEARCH_CALLS, np.random.default_rng(0))
         return best_fit(target, target.priors.to_parameters(peaks[0].z[None])[0])[0]

@@ -49,7 +49,7 @@ class Design:
         )
 
     def place(self, index: int) -> tuple[str, int]:
-        """The kind of a mock, and how many of that kind come before it."""
+        """Return the kind of a mock, and how many of that kind come before it."""
         cycle = [kind for kind in _CYCLE if kind in self.kinds]
         rounds, step = divmod(index, len(cycle))
         kind = cycle[step]

@@ -77,7 +77,7 @@ def _simulate(
 
 
 def fisher_norm(bench: Bench, dataset: str, label: str, shift: Array) -> float:
-    """√Δχ² of a shift of one block's data, after a linear refit of the baseline to all blocks."""
+    """Return √Δχ² of a shift of one block's data, after the baseline is refitted to all blocks."""
     baseline = bench.baseline(dataset)
     block = baseline.blocks[label]
     assert isinstance(block, SupernovaBlock)
@@ -95,7 +95,7 @@ def fisher_norm(bench: Bench, dataset: str, label: str, shift: Array) -> float:
 
 @cache
 def _baseline_directions(bench: Bench, dataset: str) -> dict[str, Array]:
-    """Each Gaussian block's part of an orthonormal basis of what the baseline's parameters move."""
+    """Return each Gaussian block's part of an orthonormal basis of what the baseline can move."""
     baseline = bench.baseline(dataset)
     priors = baseline.priors
     z = priors.to_gaussian(bench.centre(dataset)[None])

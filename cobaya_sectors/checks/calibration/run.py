@@ -66,7 +66,7 @@ class Journal:
         self._mocks = folder / FOLDER / "mocks.jsonl"
 
     def claim(self, settings: Mapping[str, Any], force: bool) -> int:
-        """The number of mocks that are done already. `force` deletes them first."""
+        """Take the folder, and count the mocks that are done. `force` deletes them first."""
         ours = [self._folder / name for name in (RESULTS, TABLE)]
         if force:
             for path in ours:

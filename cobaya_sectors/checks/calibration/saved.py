@@ -217,7 +217,7 @@ def read_calibration(folder: str | PathLike[str]) -> Calibration | None:
 
 
 def shipped_calibrations() -> dict[str, Calibration]:
-    """The calibrations that came with the package, by the names of their catalogs."""
+    """Return the calibrations that came with the package, by the names of their catalogs."""
     paths = sorted(SHIPPED.glob(f"*{ENDING}"))
     return {path.name.removesuffix(ENDING): _read(path) for path in paths}
 
@@ -236,7 +236,7 @@ def stage_of(sectors: Iterable[str]) -> int:
 
 
 def earlier_stages(sectors: Sequence[str], folders: Iterable[Path]) -> list[Stage]:
-    """One entry for each earlier stage that has any of `sectors`, from the folders that are named.
+    """Return each earlier stage that has any of `sectors`, from the folders that are named.
 
     A folder also brings the stages that it was itself calibrated after. The name of a shipped
     catalog stands for its shipped calibration.

@@ -50,7 +50,7 @@ def rate(count: int, of: int) -> Rate:
 
 
 def at_least(count: int, of: int, chance: float) -> float:
-    """The probability of this many events or more."""
+    """Return the probability of this many events or more."""
     return float(bdtrc(count - 1, of, chance)) if count else 1.0
 
 

@@ -167,7 +167,7 @@ def _injection_scale(model: SectorModel) -> float:
 
 
 def _injectable(bench: Bench, sector: str) -> list[Alternative]:
-    """The catalog's models that have Fisher units, or else the sector's detection model."""
+    """Return the catalog's models that have Fisher units, or else the sector's detection model."""
     if usable := [each for each in bench.alternatives(sector) if _has_fisher_units(each.model)]:
         return usable
     blocks = [*bench.baseline(bench.plan.datasets[0]).blocks.values()]

@@ -128,7 +128,7 @@ class Definition:
 
     @property
     def interfaces(self) -> list[type]:
-        """The kinds of change from `physics` that the class implements by inheritance."""
+        """Returns the kinds of change from `physics` that the class implements by inheritance."""
         return [kind for kind in (*KINDS, EngineChange) if isinstance(self.instance, kind)]
 
 
