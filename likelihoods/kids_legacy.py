@@ -1,7 +1,8 @@
 """The cosmic shear of the complete Kilo-Degree Survey."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 from cobaya.likelihood import Likelihood
@@ -15,7 +16,7 @@ from cobaya_sectors.data.shear import kids_summary, read_kids
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.options import require_choice, require_number
 from cobaya_sectors.physics.growth import GrowthGrid
-from cobaya_sectors.physics.shear_power import FEEDBACK_RANGES, HEATING, HEATING_PRIOR
+from cobaya_sectors.physics.shear_power import FEEDBACK_RANGES, HEATING, HEATING_PRIOR, RANGES
 from cobaya_sectors.sectors.baseline import sampled
 from cobaya_sectors.sectors.model import SectorModel
 from cobaya_sectors.theory.likelihood import Variant
@@ -24,6 +25,13 @@ from cobaya_sectors.theory.structure import StructureLikelihood
 _GROUP = "cosmic shear"
 # Beyond this factor on their priors, the prediction is far from linear in the nuisances.
 _WIDEST = 3
+# A block takes longer to make than the rest of a Cobaya model, and all elements can share one.
+_block = cache(ShearBlock)
+
+
+@cache
+def _read(**files: Path) -> ShearData:
+    return read_kids(files)
 
 
 class KiDSLegacy(StructureLikelihood):
@@ -31,6 +39,8 @@ class KiDSLegacy(StructureLikelihood):
 
     The redshifts' shifts and the alignments are marginalised, and so is feedback unless `sampled`.
     """
+
+    _fitted_ranges = RANGES
 
     feedback: str
     nonlinear: str
@@ -53,7 +63,7 @@ class KiDSLegacy(StructureLikelihood):
 
     @cached_property
     def _data(self) -> ShearData:
-        return kids_summary() if self.source == "summary" else read_kids(self.release_files())
+        return kids_summary() if self.source == "summary" else _read(**self.release_files())
 
     def initialize(self) -> None:
         require_choice(self.feedback, ("marginalised", "sampled"), f"{self.get_name()}: feedback")
@@ -78,7 +88,7 @@ class KiDSLegacy(StructureLikelihood):
 
     def block_on(self, grid: GrowthGrid) -> ShearBlock:
         cut, heated = self.nonlinear == "cut", self.feedback == "sampled"
-        return ShearBlock(self._data, grid, cut, self.nuisance_widths, heated)
+        return _block(self._data, grid, cut, self.nuisance_widths, heated)
 
     def identity(self) -> dict[str, Any]:
         return {

@@ -4,15 +4,15 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from run_matter_training import NARROW, WAVENUMBERS
+from run_matter_training import NARROW, WAVENUMBERS, spectra
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
 
 from cobaya_sectors.arrays import Array
 from cobaya_sectors.physics import lensing, matter
 from cobaya_sectors.physics.cosmology import Cosmology
-from cobaya_sectors.physics.growth import SMOOTH, growth_slope
-from cobaya_sectors.physics.limber import DISTANCE_RANGE, Lenses
+from cobaya_sectors.physics.growth import SHARP, SMOOTH, growth_slope
+from cobaya_sectors.physics.limber import DISTANCE_RANGE, Lenses, log_power
 from cobaya_sectors.sectors.baseline import FIDUCIAL_PRIMORDIAL, at_fiducial
 
 LOG_K = np.log(WAVENUMBERS)
@@ -42,6 +42,12 @@ def least_squares(terms: Array, target: Array, weights: Array) -> Array:
     return np.linalg.lstsq(design, (target * weights).ravel())[0].astype(float)
 
 
+def continued(spline: CubicSpline, log_k: Array) -> Array:
+    """Return ln P with the wavenumbers last. Beyond those of the runs it is a power law."""
+    known = np.clip(log_k, LOG_K[0], LOG_K[-1])
+    return spline(known).T + spline(known, 1).T * (log_k - known)
+
+
 def fit_rms(training: Training) -> dict[str, Array]:
     cosmology, late = training.cosmology, SMOOTH.z < matter.HIGHEST_REDSHIFT
     power, params = training.column("cold")[:, late], cosmology.params
@@ -52,7 +58,7 @@ def fit_rms(training: Training) -> dict[str, Array]:
         matter.rms(WAVENUMBERS, power, each) for each in (radii, 800 / params["H0"][:, None])
     )
     target = np.log(at_8[..., None] * at_radii / sigma8)
-    factors = {name: each[:, None, None] for name, each in matter.shape_factors(cosmology).items()}
+    factors = {name: each[:, None, None] for name, each in matter.shape_factors(params).items()}
     factors |= {"r": matter.radius_factor(radii)[:, None], "a": SMOOTH.a[late, None] - 1}
     terms = matter.products((*matter.RMS_TERMS, "a", "aa"), factors)
     fitted = least_squares(terms, target, training.weights[:, None, None])
@@ -68,9 +74,9 @@ def fit_rms(training: Training) -> dict[str, Array]:
 def fit_power(training: Training, lenses: Lenses, fiducial: Lenses) -> Array:
     """Each run serves at any distance, as that only sets the wavenumber."""
     factors = lenses.factors_about(fiducial.distances[0], np.log(fiducial.variances[0]))
-    log_power = np.log(training.column("weyl") / lensing.potential(lenses)[..., None])
+    logs = np.log(training.column("weyl") / lensing.potential(lenses)[..., None])
     # Continued by its slope at either end, so that smoothing does not bend it.
-    padded = np.pad(log_power, ((0, 0), (0, 0), (50, 50)), "reflect", reflect_type="odd")
+    padded = np.pad(logs, ((0, 0), (0, 0), (50, 50)), "reflect", reflect_type="odd")
     smooth = gaussian_filter1d(padded, SMOOTHING / (LOG_K[1] - LOG_K[0]))[..., 50:-50]
     u = np.linspace(-1, 1, 17)[:, None]
     weights = (0.15 + np.exp(-((u / 0.3) ** 2))) * training.weights
@@ -81,11 +87,29 @@ def fit_power(training: Training, lenses: Lenses, fiducial: Lenses) -> Array:
         rows = []
         for multipole in lensing.LIMBER_MULTIPOLES:
             log_k = np.log((multipole + 0.5) / distance) - DISTANCE_RANGE * u[:, 0]
-            known = np.clip(log_k, LOG_K[0], LOG_K[-1])
-            target = spline(known) + spline(known, 1) * (log_k - known)[:, None]
-            rows.append(least_squares(terms, target, weights))
+            rows.append(least_squares(terms, continued(spline, log_k).T, weights))
         power.append(rows)
     return np.array(power)
+
+
+def lens_shares(fiducial: Lenses, factors: dict[str, Array], power: Array) -> Array:
+    """Return the terms of the Limber sum on the grid for steps, with CAMB's P and with the fit."""
+    universe, to_sharp = fiducial.cosmology, SMOOTH.interpolation(SHARP.z).T
+    depth = SHARP.weights * SHARP.hubble_distance(universe)[0] / SHARP.a
+    [distances], [efficiency] = SHARP.lens_distances(universe)
+    weyl = spectra({name: universe.params[name].item() for name in NARROW})["weyl"]
+    at_lenses = [
+        continued(CubicSpline(LOG_K, logs), np.log((lensing.MULTIPOLES + 0.5) / distance))
+        for logs, distance in zip(to_sharp @ np.log(weyl), distances, strict=True)
+    ]
+    exact = (depth * efficiency**2)[:, None] * np.exp(at_lenses)
+
+    weights = SMOOTH.lens_distances(universe)[1] ** 2 * lensing.potential(fiducial)
+    terms = weights.T * np.exp(log_power(power, lensing.POWER_TERMS, factors)[..., 0])
+    fitted = depth[:, None] * (to_sharp @ terms)
+    to_multipoles = lensing.spline_weights(lensing.LIMBER_MULTIPOLES, lensing.MULTIPOLES)
+    shares = exact / exact.sum(axis=0), fitted / fitted.sum(axis=0) @ to_multipoles
+    return np.array(shares, np.float32)
 
 
 def calibrate(training: Training, limber: Array) -> dict[str, Array]:
@@ -116,6 +140,7 @@ def main() -> None:
     centre = {"distances": fiducial.distances[0], "log_variances": np.log(fiducial.variances[0])}
     power = fit_power(training, lenses, fiducial)
     found |= calibrate(training, lensing.limber_sums(lenses, lenses.factors_about(**centre), power))
+    found["lens_shares"] = lens_shares(fiducial, fiducial.factors_about(**centre), power)
     made_by = (
         f"scripts/fit_matter.py, {len(training.runs)} runs of CAMB {training.runs[0]['version']}"
     )

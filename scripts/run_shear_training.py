@@ -26,7 +26,6 @@ NARROW = {
     "sigma8": (0.65, 0.95),
     "logT_AGN": (7.2, 8.4),
 }
-# Only the fit of feedback uses the runs whose omch2 is beyond `matter.RANGES`.
 WIDE = {
     "H0": (43, 105),
     "ombh2": (0.018, 0.026),
@@ -38,6 +37,19 @@ WIDE = {
     "sigma8": (0.3, 1.7),
     "logT_AGN": (7.0, 8.6),
 }
+# The last runs are where the posterior of shear alone is.
+ALONE = {
+    "H0": (60, 86),
+    "ombh2": (0.018, 0.026),
+    "omch2": (0.045, 0.28),
+    "w": (-1.4, -0.6),
+    "wa": (-1.0, 0.4),
+    "omk": (-0.02, 0.02),
+    "ns": (0.8, 1.2),
+    "S8": (0.72, 0.9),
+    "logT_AGN": (7.2, 8.4),
+}
+FIRST_ALONE = 900
 BACKGROUND = ("H0", "ombh2", "omch2", "w", "wa", "omk")
 # One set of transfer functions serves this many primordial spectra and strengths of feedback.
 VARIATIONS = 3
@@ -53,11 +65,13 @@ def draw(box: dict[str, Any], unit: np.ndarray) -> dict[str, float]:
 
 def design(size: int) -> list[list[dict[str, float]]]:
     """The first run is the fiducial. Half of the others are flat ΛCDM."""
-    cubes = [iter(qmc.Sobol(len(WIDE), rng=seed).random(4096)) for seed in (1, 2)]
+    cubes = [iter(qmc.Sobol(len(WIDE), rng=seed).random(4096)) for seed in (1, 2, 3)]
     plain, rng = {"w": -1.0, "wa": 0.0, "omk": 0.0}, np.random.default_rng(3)
     runs = [[FIDUCIAL | FIDUCIAL_PRIMORDIAL | plain | {"logT_AGN": 7.8}]]
     while len(runs) < size:
         box, cube = (WIDE, cubes[0]) if len(runs) % 3 else (NARROW, cubes[1])
+        if len(runs) >= FIRST_ALONE:
+            box, cube = ALONE, cubes[2]
         point = draw(box, next(cube)) | (plain if len(runs) % 2 else {})
         matter = (point["ombh2"] + point["omch2"]) / (point["H0"] / 100) ** 2
         if point["w"] + point["wa"] < -0.45 and -matter / 3 < point["omk"] < 0.95 - matter:
@@ -91,6 +105,8 @@ def spectra(points: list[dict[str, float]]) -> dict[str, np.ndarray]:
     for point in points:
         results.Params.InitPower.set_params(As=1e-10, ns=point["ns"])
         power(None, point["logT_AGN"])
+        if "S8" in point:
+            point["sigma8"] = point.pop("S8") * np.sqrt(0.3 / params.omegam)
         log_a = point.get("logA") or 2 * np.log(point["sigma8"] / results.get_sigma8_0())
         results.Params.InitPower.set_params(As=1e-10 * np.exp(log_a), ns=point["ns"])
         found = {name: power(each, point["logT_AGN"]) for name, each in versions.items()}
@@ -101,7 +117,7 @@ def spectra(points: list[dict[str, float]]) -> dict[str, np.ndarray]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for one file a run; finished runs are kept")
-    parser.add_argument("--runs", type=int, default=900)
+    parser.add_argument("--runs", type=int, default=1300)
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for index, points in enumerate(design(arguments.runs)):

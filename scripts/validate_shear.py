@@ -22,7 +22,6 @@ from cobaya_sectors.evidence.readers import read_samples
 from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.growth import SMOOTH, total_rms
 from cobaya_sectors.physics.limber import Lenses
-from cobaya_sectors.physics.matter import RANGES
 from cobaya_sectors.physics.shear import Galaxies, Sources
 
 # KiDS's own priors, which are uniform in these and in S8.
@@ -90,7 +89,7 @@ def ccl_cosebis(universe: Any, sources: Sources, **spectrum: Any) -> Array:
 
 
 def prior_draws(box: Mapping[str, Any], size: int) -> tuple[dict[str, Array], Array]:
-    """Return points, and their S8 on the builtin engine, whose fit of σ8 may be extrapolated."""
+    """Return points, and their S8 on the builtin engine."""
     *cube, last = qmc.Sobol(len(box) + 1, rng=1).random(size).T
     points = {name: a + (b - a) * x for (name, (a, b)), x in zip(box.items(), cube, strict=True)}
     unit, s8 = Cosmology(points | {"logA": np.zeros(size)}), S8_PROPOSAL.ppf(last)
@@ -117,7 +116,7 @@ def summarise(title: str, s8: Array, log_likelihoods: Array) -> Array:
 
 def builtin_posterior(block: ShearBlock, size: int) -> tuple[dict[str, Array], Array]:
     """Return `size` draws from the posterior of KiDS alone, and their S8."""
-    points, s8 = prior_draws(PRIORS | {"omch2": RANGES["omch2"]}, 2**16)
+    points, s8 = prior_draws(PRIORS, 2**16)
     parts = np.array_split(np.arange(len(s8)), 64)
     logs = [block.log_likelihood(Cosmology(select(points, rows))) for rows in parts]
     feedback = "sampled" if "logT_AGN" in block.observable.inputs else "marginalised"
@@ -145,11 +144,8 @@ def camb_posterior(size: int) -> None:
     exact = found["sigma8"] * np.sqrt(found["omegam"] / 0.3)
     # The points were drawn in the builtin S8, which is CAMB's times a function of the rest.
     logs = logs + np.log(exact / s8) + S8_PROPOSAL.logpdf(exact) - S8_PROPOSAL.logpdf(s8)
-    weights = summarise("camb, KiDS's whole priors", exact, logs)
-    beyond = weights @ (points["omch2"] > RANGES["omch2"][1])
-    print(
-        f"{beyond:.0%} is beyond the builtin range. S8 differs by {abs(exact / s8 - 1).max():.2%}"
-    )
+    summarise("camb", exact, logs)
+    print(f"The engines' S8 differ by up to {abs(exact / s8 - 1).max():.2%}")
 
 
 def against_pyccl(block: ShearBlock, points: Mapping[str, Array], size: int) -> None:

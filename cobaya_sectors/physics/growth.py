@@ -40,6 +40,8 @@ _ITERATIONS = 5
 WAVENUMBERS = np.geomspace(1e-3, 1.95, 500)
 _STEP = 0.02
 COLD = ("delta_nonu", "delta_nonu")
+# Cosmic shear covers this omch2, and so does σ8, whose fit is then extrapolated.
+WIDE_COLD_RANGE = (0.045, 0.28)
 
 
 class Solution(NamedTuple):
@@ -120,13 +122,19 @@ def growth_factor(cosmology: Cosmology, grid: GrowthGrid, weights: Array) -> Arr
     return _START + solved.offset + solved.slope @ weights
 
 
+def wide_reach(cosmology: Cosmology) -> Array:
+    """Rates omch2 from 0 in the middle of `WIDE_COLD_RANGE` to 1 at its edge."""
+    return abs(matter.scaled(np.log(cosmology.params["omch2"].clip(0)), np.log(WIDE_COLD_RANGE)))
+
+
 def sigma8(cosmology: Cosmology, grid: GrowthGrid = SMOOTH) -> Array:
     """Returns σ8 of all matter today, in which the massive neutrino does not cluster.
 
     It is NaN outside the range of the fit, which rejects no point.
     """
     radius = 800 / cosmology.params["H0"]
-    reach = [*matter.shape_reach(cosmology).values(), abs(matter.radius_factor(radius))]
+    shape = matter.shape_reach(cosmology) | {"omch2": wide_reach(cosmology)}
+    reach = [*shape.values(), abs(matter.radius_factor(radius))]
     inside = np.where(np.fmax.reduce(reach) > 1, np.nan, 1.0)
     return inside * total_rms(cosmology, radius, grid)
 

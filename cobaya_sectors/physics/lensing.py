@@ -6,10 +6,14 @@ In the Limber integral of limber.py,
 
 where P is the fitted spectrum of the potential for unit growth, with its nonlinear boost. The
 builtin engine scales CAMB's exact spectrum by this integral's ratio to its value there.
+
+P is smoothed over the acoustic wiggles, which the sum over all lenses averages out. μ and Σ favour
+some lenses over others, and then the wiggles show. `_unsmoothing` puts them back.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +23,7 @@ from scipy.interpolate import CubicSpline
 from cobaya_sectors.arrays import Array
 from cobaya_sectors.physics import learned, matter
 from cobaya_sectors.physics.cosmology import Cosmology
-from cobaya_sectors.physics.growth import SMOOTH, GrowthGrid
+from cobaya_sectors.physics.growth import SHARP, SMOOTH, GrowthGrid, growth_factor
 from cobaya_sectors.physics.limber import Lenses, Tracer, limber, log_power, mean_at_lenses
 from cobaya_sectors.physics.predictions import Observable
 from cobaya_sectors.physics.sectors import EXPANSION, GROWTH
@@ -71,6 +75,28 @@ def limber_sums(lenses: Lenses, factors: dict[str, Array], power: Array) -> Arra
     return limber(LastScattering().weights(lenses), np.exp(spectrum, out=spectrum))[:, 0]
 
 
+@cache
+def _lens_shares(grid: GrowthGrid) -> Array:
+    """Returns `MatterFit.lens_shares` for a function that is known at the nodes of `grid`."""
+    shares = grid.interpolation(SHARP.z) @ matter.matter_fit().lens_shares
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def _unsmoothing(cosmology: Cosmology, grid: GrowthGrid) -> Array:
+    """Returns the factor that the smoothing of P takes from C_L^κκ at `MULTIPOLES`."""
+    changed, plain = (
+        growth_factor(each, grid, grid.to_nodes) for each in (cosmology, cosmology.without_gravity)
+    )
+    gain = (cosmology.mu_and_sigma(grid.z)[1] * changed / plain) ** 2
+    exact, smoothed = gain @ _lens_shares(grid)
+    return exact / smoothed
+
+
+@cache
+def _unsmoothing_on(grid: GrowthGrid) -> Callable[[Cosmology], Array]:
+    return partial(_unsmoothing, grid=grid)
+
+
 @dataclass(frozen=True, eq=False)
 class LensingBands(Observable):
     """C_L^κκ at `MULTIPOLES`, times `windows`."""
@@ -94,10 +120,15 @@ class LensingBands(Observable):
 
     def bands(self, cosmology: Cosmology, limber: Array) -> Array:
         """Returns the bands from the Limber sums."""
-        if (changes := cosmology.learned_perturbations) is None:
+        changes = cosmology.learned_perturbations
+        if changes is None and cosmology.gravity is None:
             return limber @ self._to_bands
-        factors = np.exp(changes[:, learned.LENSING].clip(max=30))
-        return (limber @ self._to_multipoles * factors) @ self.windows
+        spectrum = limber @ self._to_multipoles
+        if changes is not None:
+            spectrum *= np.exp(changes[:, learned.LENSING].clip(max=30))
+        if cosmology.gravity is not None:
+            spectrum *= cosmology.once(_unsmoothing_on(self.grid))
+        return spectrum @ self.windows
 
     def reach(self, cosmology: Cosmology) -> dict[str, Array]:
         return Lenses.of(cosmology, self.grid).reach()

@@ -51,7 +51,7 @@ class Lenses:
     def factors_about(self, distances: Array, log_variances: Array) -> dict[str, Array]:
         """Returns `factors` for these fiducial values."""
         own = place(self.distances / distances, self.variances * np.exp(-log_variances))
-        return matter.shape_factors(self.cosmology) | own
+        return matter.shape_factors(self.cosmology.params) | own
 
     def reach(self) -> dict[str, Array]:
         """Rates each input from 0 in the middle of the fits' range to 1 at its edge."""

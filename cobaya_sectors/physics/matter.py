@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import spherical_jn
 
-from cobaya_sectors.arrays import Array
+from cobaya_sectors.arrays import Array, Params
 from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.fit_files import read_fit, write_fit
 
@@ -59,6 +59,9 @@ class MatterFit:
     limber: Array
     # Relative changes of the Limber sums, whose outer products add up to their covariance.
     limber_errors: Array
+    # Each redshift's share of the fiducial C_L^κκ in CAMB's spectrum and in the fit's, which is
+    # smoothed. The shape is (2, nodes of the grid for steps, multipoles).
+    lens_shares: Array
     made_by: str
 
     @cached_property
@@ -97,8 +100,7 @@ def scaled(values: Array, limits: Array | tuple[float, float]) -> Array:
     return (2 * values - (limits[0] + limits[1])) / (limits[1] - limits[0])
 
 
-def shape_factors(cosmology: Cosmology) -> dict[str, Array]:
-    params = cosmology.params
+def shape_factors(params: Params) -> dict[str, Array]:
     return {
         "c": scaled(np.log(params["omch2"].clip(0)), np.log(RANGES["omch2"])),
         "b": scaled(np.log(params["ombh2"].clip(0)), np.log(RANGES["ombh2"])),
@@ -112,13 +114,13 @@ def radius_factor(radius: Array) -> Array:
 
 def log_rms(cosmology: Cosmology, radius: Array, coefficients: Array) -> Array:
     """Returns ln[σ(R)/δ] of baryons and cold dark matter, for R in Mpc."""
-    terms = products(RMS_TERMS, shape_factors(cosmology) | {"r": radius_factor(radius)})
+    terms = products(RMS_TERMS, shape_factors(cosmology.params) | {"r": radius_factor(radius)})
     return coefficients @ terms + cosmology.params["logA"] / 2
 
 
 def shape_reach(cosmology: Cosmology) -> dict[str, Array]:
     """Rates each input from 0 in the middle of the fit's range to 1 at its edge."""
-    reach = dict(zip(RANGES, map(abs, shape_factors(cosmology).values()), strict=True))
+    reach = dict(zip(RANGES, map(abs, shape_factors(cosmology.params).values()), strict=True))
     least, most = _EARLY_SHARES
     early = np.log1p(cosmology.early_dark_energy() / least) / np.log1p(most / least)
     return reach | {"dark energy before recombination": early}

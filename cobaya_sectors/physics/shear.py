@@ -24,19 +24,20 @@ from cobaya_sectors.physics.densities import HUBBLE_LENGTH
 from cobaya_sectors.physics.distances import X_MODES, transverse
 from cobaya_sectors.physics.growth import COLD, SMOOTH, WAVENUMBERS, GrowthGrid, growth_factor
 from cobaya_sectors.physics.lensing import spline_weights
-from cobaya_sectors.physics.limber import NONLINEAR_RADIUS, Lenses, Tracer, limber, log_power, place
+from cobaya_sectors.physics.limber import NONLINEAR_RADIUS, Lenses, Tracer, limber, place
 from cobaya_sectors.physics.predictions import Observable
 from cobaya_sectors.physics.quadrature import Grid
 from cobaya_sectors.physics.sectors import EXPANSION, GROWTH
 from cobaya_sectors.physics.shear_power import (
     FEEDBACK_RANGES,
-    FEEDBACK_TERMS,
     FIT_MULTIPOLES,
-    GRAVITY_TERMS,
     HEATING,
     MULTIPOLES,
     NODES,
+    RANGES,
     REDSHIFTS,
+    exponent,
+    feedback_exponent,
     feedback_factors,
     power_factors,
     power_reach,
@@ -46,7 +47,7 @@ from cobaya_sectors.physics.shear_power import (
 # C₁ρ_crit, for C₁ = 5e-14 Mpc³/(h² M_sun).
 ALIGNMENT_UNIT = 0.013877
 # The fewest slices of the line of sight, and those on a Boltzmann code, where they cost nothing.
-_SLICES, _PROVIDED_SLICES = 24, 64
+_SLICES, _PROVIDED_SLICES = 20, 64
 _LIKELY_HEATING = 7.6
 _TOTAL, _WEYL = ("delta_tot", "delta_tot"), ("Weyl", "Weyl")
 # In 1/Mpc: how far a code computes P, and where linear growth no longer depends on scale.
@@ -152,7 +153,7 @@ class ShearModes(Observable):
     inputs = ("logA", "ns")
     sectors = (EXPANSION.name, GROWTH.name)
     # What `from_provider` reads, which a block lists in its `Needs`.
-    parameters = ("omegam", "ombh2")
+    parameters = ("omegam", *RANGES)
 
     sources: Sources
     windows: Array  # (modes, multipoles)
@@ -180,11 +181,10 @@ class ShearModes(Observable):
 
     def power(self, lenses: Lenses) -> Array:
         """Returns P over the fit's `fiducial`, of shape (nodes, FIT_MULTIPOLES, points)."""
-        cosmology, fit = lenses.cosmology, shear_power()
+        cosmology = lenses.cosmology
         factors = power_factors(lenses, self.heating(cosmology.params))
         inside = matter.within_range(cosmology, power_reach(lenses, factors))
-        power = log_power(fit.gravity, GRAVITY_TERMS, factors)
-        power += log_power(fit.feedback, FEEDBACK_TERMS, factors)
+        power = exponent(None if HEATING in self.inputs else _LIKELY_HEATING)(factors)
         # The likelihood is zero long before e^30, and would be NaN if P overflowed.
         np.exp(np.minimum(power, 30, out=power), out=power)
         power *= (lenses.growth2[:, NODES].T * np.exp(cosmology.params["logA"]) * inside)[:, None]
@@ -263,6 +263,8 @@ def _provided_feedback(provider: Any, omegam: Array, heating: Array) -> Array:
     distances = provider.get_angular_diameter_distance(REDSHIFTS)[None] * (1 + REDSHIFTS)
     factors = place(distances / fit.distances[NODES], variances / np.exp(fit.log_variances[NODES]))
     factors["u"] = factors["u"].clip(-1, 1)
+    # Feedback depends only weakly on the spectrum's shape, which is held at the fit's edge.
+    factors |= matter.shape_factors({k: provider.parameter(k).clip(*v) for k, v in RANGES.items()})
     hubble = provider.get_Hubble(0.0)
     baryon_share = provider.parameter("ombh2") / (omegam * (hubble / 100) ** 2)
     factors |= feedback_factors(heating, baryon_share, hubble)
@@ -272,5 +274,5 @@ def _provided_feedback(provider: Any, omegam: Array, heating: Array) -> Array:
                 f"params: the feedback on cosmic shear is fitted for {low:g} ≤ {name} ≤ {high:g}, "
                 "which a point has left. Narrow the priors."
             )
-    change = log_power(shear_power().feedback, FEEDBACK_TERMS, factors)[..., 0]
+    change = feedback_exponent()(factors)[..., 0]
     return change @ spline_weights(FIT_MULTIPOLES, MULTIPOLES)

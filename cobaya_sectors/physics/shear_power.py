@@ -3,7 +3,7 @@
 It is CAMB's HMcode-2020 (Mead et al. 2021, arXiv:2009.01858), as for the CMB's lensing, but out to
 ℓ = 5·10⁴. There haloes remember the expansion history, and feedback removes up to 30% of the power:
 
-    P(k, z) = A_s δ²(z) P_fiducial × exp[gravity(c, b, n, u, t, h, e, g) + feedback(T, f, u, t, h)].
+    P = A_s δ²(z) P_fiducial × exp[gravity(c, b, n, u, t, h, e, g) + feedback(T, f, c, n, u, t, h)].
 
 Both exponents are polynomials at each node and multipole. Beyond the letters of `Lenses.factors`,
 h is H0, T is log10 T_AGN, f is the baryons' share of matter, e is the change of √Ω_m(z) from flat
@@ -11,27 +11,31 @@ h is H0, T is log10 T_AGN, f is the baryons' share of matter, e is the change of
 """
 
 import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cobaya_sectors.arrays import Array
 from cobaya_sectors.physics import matter
 from cobaya_sectors.physics.densities import HUBBLE_LENGTH
 from cobaya_sectors.physics.distances import X_MODES
 from cobaya_sectors.physics.fit_files import read_fit, write_fit
-from cobaya_sectors.physics.growth import SMOOTH, GrowthGrid
+from cobaya_sectors.physics.growth import SMOOTH, WIDE_COLD_RANGE, GrowthGrid, wide_reach
 from cobaya_sectors.physics.learned import plain_density
 from cobaya_sectors.physics.limber import Lenses, mean_at_lenses
 
 FIT_FILE = Path(__file__).with_name("shear_power.npz")
-FORMAT = 1
+FORMAT = 2
 
 HEATING = "logT_AGN"
 # KiDS's uniform prior.
 HEATING_PRIOR = (7.3, 8.3)
+RANGES = matter.RANGES | {"omch2": WIDE_COLD_RANGE}
 FEEDBACK_RANGES = {
     "T": (HEATING, (7.0, 8.6)),
     "f": ("Ω_b/Ω_m", (0.06, 0.36)),
@@ -47,8 +51,8 @@ REDSHIFTS = SMOOTH.z[NODES]
 MULTIPOLES = np.geomspace(2, 5e4, 80)
 FIT_MULTIPOLES = np.array([8, 25, 60, 130, 260, 500, 900, 1600, 3000, 6000, 13000, 30000])
 
-GRAVITY_TERMS = matter.terms_of(("utcnhbeg", 2), ("utcnh", 3), ("utc", 4), ("uteg", 3))
-FEEDBACK_TERMS = matter.terms_of(("Tutfh", 3), ("Tutf", 4))
+# These factors differ from node to node.
+_LOCAL = "uteg"
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +62,9 @@ class ShearPower:
     nonlinear_share: Array
     gravity: Array  # (nodes, FIT_MULTIPOLES, terms)
     feedback: Array
+    # Each term is a product of letters, such as "ttc".
+    gravity_terms: NDArray[np.str_]
+    feedback_terms: NDArray[np.str_]
     # Changes of ln P, whose outer products add up to the covariance of the fit's errors.
     errors: Array  # (members, nodes, FIT_MULTIPOLES)
     made_by: str
@@ -74,6 +81,55 @@ class ShearPower:
 @cache
 def shear_power() -> ShearPower:
     return ShearPower(**read_fit(FIT_FILE, FORMAT))
+
+
+class Polynomial:
+    """`coefficients` have the shape (nodes, multipoles, terms), and absorb any `fixed` factors."""
+
+    def __init__(self, terms: Iterable[str], coefficients: Array, **fixed: float) -> None:
+        merged: dict[tuple[str, str], Array] = defaultdict(lambda: np.zeros(coefficients.shape[:2]))
+        for term, row in zip(terms, np.moveaxis(coefficients, 2, 0), strict=True):
+            free = sorted(letter for letter in term if letter not in fixed)
+            local = "".join(letter for letter in free if letter in _LOCAL)
+            common = "".join(letter for letter in free if letter not in _LOCAL)
+            merged[local, common] += row * np.prod([fixed.get(letter, 1.0) for letter in term])
+        self._coefficients = np.dstack(list(merged.values()))
+        # Each term is a local product times one that all nodes share.
+        local_terms, common_terms = zip(*merged, strict=True)
+        self._local, self._common = _with_stems(local_terms), _with_stems(common_terms)
+        self._local_rows = np.searchsorted(self._local, local_terms)
+        self._common_rows = np.searchsorted(self._common, common_terms)
+
+    def __call__(self, factors: dict[str, Array]) -> Array:
+        """Returns an array of shape (nodes, multipoles, points)."""
+        local = matter.products(self._local, {k: v for k, v in factors.items() if k in _LOCAL})
+        shared = {k: v for k, v in factors.items() if k not in _LOCAL}
+        common = matter.products(self._common, shared)[self._common_rows]
+        found = np.empty((*self._coefficients.shape[:2], common.shape[1]))
+        # The terms of one node fit in the processor's cache, and those of all nodes do not.
+        for node, coefficients in enumerate(self._coefficients):
+            terms = local[self._local_rows, node]
+            terms *= common
+            np.matmul(coefficients, terms, out=found[node])
+        return found
+
+
+def _with_stems(terms: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({term[:size] for term in terms for size in range(len(term) + 1)}))
+
+
+@cache
+def exponent(heating: float | None) -> Polynomial:
+    """Returns the sum of both exponents at this log10 T_AGN, or with T as a factor."""
+    fit, limits = shear_power(), FEEDBACK_RANGES["T"][1]
+    fixed = {} if heating is None else {"T": matter.scaled(np.array(heating), limits).item()}
+    terms = [*fit.gravity_terms, *fit.feedback_terms]
+    return Polynomial(terms, np.dstack([fit.gravity, fit.feedback]), **fixed)
+
+
+@cache
+def feedback_exponent() -> Polynomial:
+    return Polynomial(shear_power().feedback_terms, shear_power().feedback)
 
 
 def feedback_factors(heating: Array, baryon_share: Array, hubble: Array) -> dict[str, Array]:
@@ -109,6 +165,7 @@ def power_factors(lenses: Lenses, heating: Array) -> dict[str, Array]:
 def power_reach(lenses: Lenses, factors: dict[str, Array]) -> dict[str, Array]:
     """Rates each input from 0 in the middle of the fit's range to 1 at its edge."""
     return lenses.reach() | {
+        "omch2": wide_reach(lenses.cosmology),
         HEATING: np.broadcast_to(abs(factors["T"]), factors["h"].shape),
         "H0": abs(factors["h"]),
         "the expansion history": abs(factors["e"]).max(axis=0),

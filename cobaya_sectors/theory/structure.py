@@ -1,7 +1,7 @@
 """The base of the likelihoods of growth, lensing and shear."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from cobaya.model import Model
 from cobaya.theory import Provider
@@ -26,6 +26,9 @@ _PRIOR_TAIL = 1e-6
 
 class StructureLikelihood(InstallsRelease, BlockLikelihood):
     """Subclasses write `block_on`, and the property `_data`."""
+
+    # The parameters' ranges on the builtin engine.
+    _fitted_ranges: ClassVar[Mapping[str, tuple[float, float]]] = RANGES
 
     release: str
     source: str
@@ -60,7 +63,7 @@ class StructureLikelihood(InstallsRelease, BlockLikelihood):
         super().initialize_with_provider(provider)
         if on_builtin(provider.model):
             where, advice = " on the builtin engine", ", or use `engine: camb`"
-            self.require_within(provider.model, RANGES, where, advice)
+            self.require_within(provider.model, self._fitted_ranges, where, advice)
 
     def require_within(
         self, model: Model, ranges: Mapping[str, tuple[float, float]], where: str, advice: str

@@ -135,7 +135,7 @@ def test_it_is_normalised_batched_and_follows_feedback():
 def test_marginalised_feedback_is_the_average_over_its_prior():
     heating = np.linspace(7.31, 8.29, 50)
     # What feedback changes is taken at one amplitude, from which the outer two are 2σ away.
-    for log_a, tolerance in ((2.98, 0.15), (3.06, 0.05), (3.14, 0.15)):
+    for log_a, tolerance in ((2.98, 0.05), (3.06, 0.05), (3.14, 0.15)):
         logs = ShearBlock(DATA, heated=True).log_likelihood(universe(logA=log_a, logT_AGN=heating))
         ours = ShearBlock(DATA).log_likelihood(universe(logA=log_a))
         assert ours == pytest.approx(logsumexp(logs, b=1 / 50), abs=tolerance)
@@ -236,7 +236,6 @@ def test_a_cross_covariance_counts_the_releases_rows_under_the_cut():
 
 
 def test_the_published_s8_of_kids_alone(validation):
-    """The builtin engine lacks the posterior beyond omch2 = 0.2, where S8 is lower."""
     _, s8 = validation["builtin_posterior"](ShearBlock(DATA), 4000)
     assert s8.mean() == pytest.approx(0.815, abs=0.3 * 0.0185)
     assert s8.std() == pytest.approx(0.0185, rel=0.1)
@@ -272,7 +271,7 @@ class KiDS1000(Likelihood):
         ({"KiDSLegacy": {"nuisance_widths": 0}}, {}, "nuisance_widths"),
         ({}, {"logT_AGN": 7.8}, "needs `feedback: sampled`"),
         (SAMPLED, {"logT_AGN": {"prior": {"min": 7, "max": 9}}}, "7.0 ≤ logT_AGN ≤ 8.6"),
-        ({}, {"omch2": {"prior": {"min": 0.051, "max": 0.255}}}, "engine: camb"),
+        ({}, {"omch2": {"prior": {"min": 0.03, "max": 0.3}}}, "engine: camb"),
     ],
 )
 def test_refusals(others, params, message):

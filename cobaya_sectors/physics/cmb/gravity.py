@@ -1,14 +1,18 @@
 """What μ(z) and Σ(z) change in the spectra that the emulator gives for general relativity.
 
 **The integrated Sachs-Wolfe effect** is a line-of-sight integral of dG, where G = Σδ/a is the
-lensing potential over its early value. So TT is quadratic in G's history, and TE and EE, which
-see it by rescattering, are linear. Near the horizon growth depends on scale, which enters to first
-order in μ − 1 and Σ − 1. scripts/fit_isw.py tabulates these forms.
+lensing potential over its early value. So TT is quadratic in G's history, as is EE, which sees
+it by rescattering. TE is taken to be linear. Near the horizon growth depends on scale, which enters
+to first order in μ − 1 and Σ − 1. These forms are tabulated.
 
 **Lensing** by two independent potentials is, very nearly, lensing by one and then by the other. So
 a change ΔC_L of the potential's spectrum acts on each point's own lensed spectra, as exp(K[ΔC_L]).
 K is the first order of lensing in the correlation functions on a flat sky (Lewis & Challinor 2006,
 astro-ph/0601594, sections 4.2 and 5.3), and is a matrix on the emulator's components.
+That is 1.5% off, as the first lensing also distorts the second's deflections. So K is corrected to
+give CAMB's derivatives at one cosmology.
+
+scripts/fit_cmb_gravity.py rebuilds the tables.
 """
 
 from dataclasses import asdict, dataclass
@@ -29,22 +33,24 @@ from cobaya_sectors.physics.growth import SHARP, SMOOTH, GrowthGrid, growth_fact
 from cobaya_sectors.physics.limber import Lenses
 from cobaya_sectors.physics.matter import matter_fit
 
-FIT_FILE = Path(__file__).with_name("isw.npz")
+FIT_FILE = Path(__file__).with_name("gravity.npz")
 FORMAT = 1
 
 # Sums over ℓ and L go this far in these steps, and correlation functions to this angle in radians.
 _LAST_MULTIPOLE, _STEP, _LARGEST_ANGLE, _ANGLES = 9000, 6, 0.12, 700
+# The ISW effect's own TT falls as ℓ⁻³ past the first multipole, and is negligible past the second.
+_ISW_BEND, ISW_LMAX = 70, 1000
 # Past the emulator's last multipole, D_ℓ falls as this power.
 _TAIL = -3.0
 # The largest relative change of the peaks' lensing, and the largest ISW power at `_SHARP_ELL` in
 # μK², that have been held to ISiTGR.
 _LENSING_RANGE, _SHARP_RANGE, _SHARP_ELL = 0.6, 30.0, 100
-# On Planck's data, ln L exceeds ISiTGR's by about this much times that change.
+# Over the posteriors that were compared, ln Z differs from ISiTGR's by this rms times that change.
 _ERROR_PER_LENSING = 0.55
 
 
 @dataclass(frozen=True, eq=False)
-class IswFit:
+class GravityFit:
     """The variables are G − 1 at `redshifts`, and then the modes near the horizon."""
 
     redshifts: Array
@@ -54,21 +60,30 @@ class IswFit:
     # TT likewise, as the upper triangles of (multipoles, variables, variables).
     multipoles: Array
     quadratic: Array
-    # ln EE, as (variables, LOW_ELL).
+    # EE at LOW_ELL for each of these optical depths, and its linear terms as (variables, depths,
+    # LOW_ELL). The quadratic term is a sum of squares, of (variables, squares, LOW_ELL).
+    depths: Array
+    low_ee: Array
     rescattering: Array
+    rescattered: Array
     # The mean ln(k/k_pivot) at each multipole, and the n_s of the tables.
     tilts: Array
     ns: float
+    # CAMB's lensed spectra at the emulator's nodes, and their derivatives by ln C_L^φφ along the
+    # spline of each Limber L.
+    lensed: Array
+    lensing_slopes: Array
     made_by: str
 
     def write(self, path: Path) -> None:
-        arrays, tables = asdict(self), ("horizon", "linear", "quadratic", "rescattering")
-        write_fit(path, FORMAT, arrays | {k: arrays[k].astype(np.float32) for k in tables})
+        arrays = asdict(self)
+        tables = {k: v.astype(np.float32) for k, v in arrays.items() if np.ndim(v) > 1}
+        write_fit(path, FORMAT, arrays | tables)
 
 
 @cache
-def isw_fit() -> IswFit:
-    return IswFit(**read_fit(FIT_FILE, FORMAT))
+def gravity_fit() -> GravityFit:
+    return GravityFit(**read_fit(FIT_FILE, FORMAT))
 
 
 def _grid_of(cosmology: Cosmology) -> GrowthGrid:
@@ -82,11 +97,16 @@ def potential_history(cosmology: Cosmology, grid: GrowthGrid) -> Array:
     return growth_factor(cosmology, grid, grid.to_nodes) / early - 1
 
 
+def _falling(ell: Array) -> Array:
+    """Returns the rough shape of the ISW effect's own TT, which guides it between the tables' ℓ."""
+    return 1 / (1 + (ell / _ISW_BEND) ** 3)
+
+
 class Isw:
     """The tables, for histories that are solved on one grid. ΔD_ℓ is `factors` times `rows`."""
 
     def __init__(self, grid: GrowthGrid) -> None:
-        fit, emulator = isw_fit(), fitted_emulator()
+        fit, emulator = gravity_fit(), fitted_emulator()
         self._grid = grid
         # A history with steps is read at the tables' own redshifts, so that it does not ring.
         self._z = grid.z if grid is SMOOTH else fit.redshifts
@@ -96,12 +116,16 @@ class Isw:
         folding = block_diag(to_tables, np.eye(fit.horizon.shape[-1]))
         forms = fit.quadratic + np.triu(fit.quadratic, 1).mT
         self._forms = np.hstack(folding @ forms @ folding.T)
-        self._rescattering = folding @ fit.rescattering
+        self._rescattering = np.tensordot(folding, fit.rescattering, 1)
+        self._rescattered = np.tensordot(folding, fit.rescattered, 1)
+        self._depth_weights = CubicSpline(fit.depths, np.eye(len(fit.depths)))
 
-        nodes = emulator.nodes[: fit.linear.shape[-1]]
         self.rows = np.zeros((len(folding) + len(fit.multipoles), *emulator.noise.shape))
-        self.rows[: len(folding), :2, : len(nodes)] = np.tensordot(folding, fit.linear, 1)
-        self.rows[len(folding) :, 0, : len(nodes)] = lensing.spline_weights(fit.multipoles, nodes)
+        self.rows[: len(folding), :2, : fit.linear.shape[-1]] = np.tensordot(folding, fit.linear, 1)
+        splines = lensing.spline_weights(fit.multipoles, emulator.nodes)
+        self.rows[len(folding) :, 0] = (
+            splines * _falling(emulator.nodes) / _falling(fit.multipoles)[:, None]
+        )
         # The components cannot match all three spectra at low ℓ, where only TT is read from them.
         weights = 1 / emulator.noise
         weights[1:, : len(LOW_ELL)] *= 1e-3
@@ -119,7 +143,7 @@ class Isw:
 
     def factors(self, cosmology: Cosmology) -> Array:
         """Returns the linear terms, and then the change of the ISW's own TT at its multipoles."""
-        fit, params = isw_fit(), cosmology.params
+        fit, params = gravity_fit(), cosmology.params
         change, total = cosmology.once(self._variables)
         forms = (change @ self._forms).reshape(len(change), len(fit.multipoles), -1)
         exponents = params["logA"][:, None] + np.outer(params["ns"] - fit.ns, fit.tilts)
@@ -128,7 +152,12 @@ class Isw:
 
     def low_ee_ratio(self, cosmology: Cosmology) -> Array:
         """Returns EE over that of general relativity, as (points, LOW_ELL)."""
-        return np.exp((cosmology.once(self._variables)[0] @ self._rescattering).clip(-1, 1))
+        fit, change = gravity_fit(), cosmology.once(self._variables)[0]
+        # The troughs of EE move with the optical depth.
+        weights = self._depth_weights(cosmology.params["tau"].clip(*fit.depths[[0, -1]]))
+        added = np.einsum("pd,pdl->pl", weights, np.tensordot(change, self._rescattering, 1))
+        added += np.square(np.tensordot(change, self._rescattered, 1)).sum(axis=1)
+        return (1 + added / np.exp(weights @ np.log(fit.low_ee))).clip(1 / 3, 3)
 
 
 _isw_on = cache(Isw)
@@ -149,9 +178,11 @@ def _even_bessels(x: Array) -> list[Array]:
 
 
 def _at_limber_multipoles() -> Array:
-    """Returns the windows that give C_L^κκ over its fiducial value."""
-    weights = lensing.spline_weights(lensing.MULTIPOLES, lensing.LIMBER_MULTIPOLES)
-    return weights / matter_fit().convergence[:, None]
+    """Returns the windows that fit a spline to C_L^κκ over its fiducial value."""
+    splines = lensing.spline_weights(lensing.LIMBER_MULTIPOLES, lensing.MULTIPOLES)
+    # A fit averages over the acoustic wiggles. Each L counts by its share of the deflections.
+    weights = np.sqrt(np.gradient(lensing.MULTIPOLES) * matter_fit().convergence)
+    return np.linalg.pinv(splines * weights) * (weights / matter_fit().convergence)[:, None]
 
 
 @cache
@@ -197,7 +228,16 @@ def _lensing_matrices() -> Array:
     with_t = lensed(tt, zero, two, back[0]), lensed(te, two, (zero + four) / 2, back[1])
     changes = np.stack([*with_t, polarised(ee, bb)[0]], axis=2)
     found = emulator.projected(np.concatenate(changes), 1 / emulator.noise)
-    return found.reshape(len(deflection), len(tt), -1)
+    return _corrected(found.reshape(len(deflection), len(tt), -1))
+
+
+def _corrected(matrices: Array) -> Array:
+    """Adds what K misses of CAMB's derivatives, in proportion to the size of the spectra."""
+    fit, emulator = gravity_fit(), fitted_emulator()
+    spectra = np.concatenate([fit.lensed[None], fit.lensing_slopes])
+    lensed, *slopes = emulator.projected(spectra, 1 / emulator.noise)
+    missed = slopes - lensed @ matrices
+    return matrices + (lensed / (lensed @ lensed))[:, None] * missed[:, None]
 
 
 class _Lensing:
@@ -220,9 +260,12 @@ class _Lensing:
 
     def change(self, cosmology: Cosmology) -> Array:
         """Returns ΔC_L^κκ over the fiducial C_L^κκ, at the Limber multipoles."""
-        sums = self._sums(cosmology) - self._sums(cosmology.without_gravity)
+        changed, plain = (
+            self._bands.bands(each, self._sums(each))
+            for each in (cosmology, cosmology.without_gravity)
+        )
         # The sums overflow only where A_s or n_s is absurd, and the likelihood is zero anyway.
-        return np.nan_to_num(self._bands.bands(cosmology, sums).clip(-10, 10), copy=False)
+        return np.nan_to_num((changed - plain).clip(-10, 10), copy=False)
 
     def mean_change(self, cosmology: Cosmology) -> Array:
         return cosmology.once(self.change) @ self._shares
@@ -249,7 +292,7 @@ def gravity_reach(cosmology: Cosmology) -> dict[str, Array]:
     """Rates the changes from 0 for general relativity to 1 at the most that has been tested."""
     grid = _grid_of(cosmology)
     lensed = _lensing_on(grid).mean_change(cosmology)
-    matter, multipoles = Lenses.of(cosmology, grid).reach(), isw_fit().multipoles
+    matter, multipoles = Lenses.of(cosmology, grid).reach(), gravity_fit().multipoles
     own = cosmology.once(isw_of(cosmology).factors)[:, -len(multipoles) :]
     sharp = own[:, multipoles.searchsorted(_SHARP_ELL)]
     return {

@@ -32,7 +32,7 @@ from cobaya_sectors.physics.cmb.emulator import (
     component_errors,
     fitted_emulator,
 )
-from cobaya_sectors.physics.cmb.gravity import Isw, isw_fit, isw_of
+from cobaya_sectors.physics.cmb.gravity import ISW_LMAX, Isw, isw_of
 from cobaya_sectors.physics.cosmology import Cosmology
 from cobaya_sectors.physics.growth import SMOOTH, GrowthGrid
 from cobaya_sectors.physics.matter import matter_fit
@@ -61,7 +61,7 @@ def _slopes() -> Array:
 def _isw_rows(isw: Isw) -> Array:
     """Returns the ISW effect's rows at every multipole, with no projection on the components."""
     spline = CubicSpline(fitted_emulator().nodes, isw.rows, axis=2)
-    return np.pad(spline(np.arange(2, isw_fit().multipoles[-1] + 1)), ((0, 0), (0, 0), (2, 0)))
+    return np.pad(spline(np.arange(2, ISW_LMAX + 1)), ((0, 0), (0, 0), (2, 0)))
 
 
 def _continued(spectra: Array, fixed: Array, lmax: int) -> Array:
