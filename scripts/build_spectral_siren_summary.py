@@ -1,4 +1,4 @@
-"""Write likelihoods/summaries/spectral_sirens_gwtc3.json, in about four minutes.
+"""Write likelihoods/summaries/spectral_sirens_gwtc3.json, in about six minutes.
 
 Usage: python scripts/build_spectral_siren_summary.py SAMPLES NETWORK
 
@@ -28,7 +28,8 @@ from cobaya_sectors.sectors.baseline import at_fiducial, cosmology
 WEIGHTS, SCALER = "weights_HLV_O3.hdf5", "scaler_HLV_O3.json"
 # The network's training ends at these: a primary mass at the source in Planck15, and a distance.
 HEAVIEST, FARTHEST = 100, 15_000
-BATCHES, BATCH = 120, 25_000
+# With so many, the events' samples set the error and not the injections.
+BATCHES, BATCH = 720, 25_000
 # Injections go where the detected mergers of likely populations are, with wide tails.
 LOG_MASS = rv_histogram(
     ([1, 3, 9, 10, 8, 27, 27, 8, 5, 2], np.log([2, 5, 8, 12, 20, 30, 50, 80, 120, 200, 300])),
@@ -123,7 +124,8 @@ if __name__ == "__main__":
     samples, network = sys.argv[1], Path(sys.argv[2])
     events, injections = read_events(samples), found_injections(network)
     print(f"{len(injections.m1):,} found injections")
-    digest = digest_of([sha256_of(path) for path in (samples, network / WEIGHTS, network / SCALER)])
+    files = samples, network / WEIGHTS, network / SCALER
+    digest = digest_of([sha256_of(path) for path in files], BATCHES * BATCH)
     mergers, fiducial = Mergers(list(events.values()), injections), cosmology((), at_fiducial())
     marginal = marginalised(mergers, fiducial, tuple(events), digest, "GWTC-3")
     write_marginal(summary_path(SUMMARY), marginal)
