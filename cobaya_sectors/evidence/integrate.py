@@ -142,16 +142,25 @@ def drawn_again(
 
 
 def _overlapping(peaks: dict[Integrand, Peak], widths: float) -> Iterator[list[Integrand]]:
-    """Yield groups whose peaks lie within `widths` of their first member's, the most central."""
-    while peaks:
-        z = np.array([peak.z for peak in peaks.values()])
-        offsets = z - z[:, None]
-        distances = np.vecdot(offsets @ [peak.precision for peak in peaks.values()], offsets)
-        distances = np.sqrt(np.maximum(distances, distances.T).clip(min=0))
-        from_centre, members = distances[distances.sum(axis=1).argmin()], list(peaks)
+    """Yield groups whose peaks lie within `widths` of their first member's, the most central.
+
+    A distance is √Δχ² at another member's peak, which unlike a curvature follows a bent valley.
+    """
+    members, z = list(peaks), np.array([peak.z for peak in peaks.values()])
+    if len(members) < 2:
+        yield from ([each] for each in members)
+        return
+    chi2 = np.array([-2 * each(z, residuals=True)[1].log_likelihood for each in members])
+    chi2 += np.vecdot(z, z)
+    rises = (chi2 - chi2.diagonal()[:, None]).clip(0, 1e30)
+    distances, left = np.sqrt(np.maximum(rises, rises.T)), np.arange(len(members))
+    while len(left):
+        among = distances[np.ix_(left, left)]
+        from_centre = among[among.sum(axis=1).argmin()]
+        order = np.argsort(from_centre, kind="stable")
         count = max(np.count_nonzero(from_centre < widths), 1)
-        yield (group := [members[i] for i in np.argsort(from_centre, kind="stable")[:count]])
-        peaks = {each: peak for each, peak in peaks.items() if each not in group}
+        yield [members[i] for i in left[order[:count]]]
+        left = np.sort(left[order[count:]])
 
 
 def _result(
