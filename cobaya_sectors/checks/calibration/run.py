@@ -205,9 +205,13 @@ def calibrate(
         version=__version__,
     )
 
+    def analysed(index: int) -> MockRecord:
+        with naming(f"mock {index}"):
+            return trials.run(index)
+
     def computed(start: int) -> Iterator[MockRecord]:
         todo, seconds = range(start, mocks), _SECONDS_PER_EVIDENCE * len(study.pairs)
-        results = parallel_map(trials.run, todo, seconds=seconds, workers=workers)
+        results = parallel_map(analysed, todo, seconds=seconds, workers=workers)
         return tracked(results, len(todo), "Mocks", progress)
 
     def summarised(done: Iterable[MockRecord]) -> Calibration:
