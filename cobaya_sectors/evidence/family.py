@@ -13,6 +13,7 @@ import numpy as np
 from cobaya_sectors.arrays import Array
 from cobaya_sectors.blocks.block import Block
 from cobaya_sectors.evidence.integrate import integrate, integrate_in_common
+from cobaya_sectors.evidence.peaks import Peak
 from cobaya_sectors.evidence.problem import Known, Problem
 from cobaya_sectors.evidence.target import Result, Settings
 
@@ -64,14 +65,20 @@ def as_members(problems: Sequence[Problem]) -> list[Problem]:
 
 
 def integrate_together(
-    problems: Sequence[Problem], settings: Settings, rng: np.random.Generator
+    problems: Sequence[Problem],
+    settings: Settings,
+    rng: np.random.Generator,
+    known: Sequence[Sequence[Peak]] = (),
 ) -> list[Result]:
     """Return what `integrate` would for each problem, from common draws wherever those serve."""
     results: dict[int, Result | None] = {}
+    known = known or [()] * len(problems)
     for places in grouped(map(family_of, problems)):
         if len(places) > 1:
             targets = [each.target() for each in as_members([problems[i] for i in places])]
-            results.update(zip(places, integrate_in_common(targets, settings, rng), strict=True))
+            found = integrate_in_common(targets, settings, rng, known=[known[i] for i in places])
+            results.update(zip(places, found, strict=True))
     return [
-        results.get(i) or integrate(each.target(), settings, rng) for i, each in enumerate(problems)
+        results.get(i) or integrate(each.target(), settings, rng, None, known[i])
+        for i, each in enumerate(problems)
     ]

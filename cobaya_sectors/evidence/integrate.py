@@ -72,16 +72,23 @@ def integrate(
 
 
 def integrate_in_common(
-    targets: Sequence[Target], settings: Settings, rng: np.random.Generator, anneal: bool = True
+    targets: Sequence[Target],
+    settings: Settings,
+    rng: np.random.Generator,
+    anneal: bool = True,
+    known: Sequence[Sequence[Peak]] = (),
 ) -> list[Result | None]:
     """Compute evidences from common draws, with None for each target that needs `integrate`.
 
     The targets are least squares, with the same priors, hierarchy and kind of outline. Each is
     searched and checked as `integrate` would. They are all called on the same batches, in turn.
+    `known` may give each some peaks, which join those that its search finds.
     """
     integrands = [Integrand(target) for target in targets]
     found = fitted_peaks(integrands, settings.max_calls // 2, rng)
     peaks = dict(zip(integrands, found, strict=True))
+    for each, own in zip(integrands, known, strict=False):
+        peaks[each] = distinct([*own, *peaks[each]]) if own else peaks[each]
     results: dict[Integrand, Result] = {}
 
     def keep(search: str, members: list[Integrand], measured: list[Measured]) -> None:
@@ -110,11 +117,13 @@ def integrate_in_common(
         for path in (_LADDER, _ONE_PEAK):
             if members := [each for each in group if paths[each][:1] == [path]]:
                 draw(path, members, _NEAR[1:])
-        if anneal and len(members := [each for each in group if not paths[each]]) > 1:
+        left = [each for each in group if each not in results]
+        members = [each for each in left if settings.fallback or not paths[each]]
+        if anneal and len(members) > 1:
             variation = np.max([variations[each] for each in members], axis=0)
             refitted = refitted_parameters(members[0], peaks[members[0]][0], variation, rng)
-            known = [peaks[each] for each in members]
-            found, measured = _annealed(members, known, refitted, False, settings, rng)
+            found = [peaks[each] for each in members]
+            found, measured = _annealed(members, found, refitted, False, settings, rng)
             peaks.update(zip(members, found, strict=True))
             keep(_ANNEALING, members, measured)
     return [results.get(each) for each in integrands]

@@ -11,7 +11,6 @@ from supernova_tools import Survey
 from cobaya_sectors.blocks.bao import BAOBlock
 from cobaya_sectors.blocks.block import NoMocks
 from cobaya_sectors.catalog.run import Study
-from cobaya_sectors.checks.calibration import analysis as module
 from cobaya_sectors.checks.calibration.analysis import MockAnalysis, evidences, highest_peak
 from cobaya_sectors.checks.calibration.design import Design
 from cobaya_sectors.checks.calibration.mocks import draw_mock
@@ -206,7 +205,6 @@ def test_a_doubted_evidence_is_tried_again_and_then_sets_its_mock_aside(monkeypa
         fails = len(target.priors) == 4 and (retry_fails or not settings.fallback)
         return doubting(result) if fails else result
 
-    monkeypatch.setattr(module, "integrate", ruler_fails)
     monkeypatch.setattr(family, "integrate", ruler_fails)
     [mended] = trials.run(0).outcomes.values()
     assert mended.lnB == pytest.approx(sound.lnB, abs=0.05)

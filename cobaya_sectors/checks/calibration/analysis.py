@@ -28,8 +28,7 @@ from cobaya_sectors.checks.fit import Fit
 from cobaya_sectors.checks.verdict import Judge
 from cobaya_sectors.errors import InputError
 from cobaya_sectors.evidence.audit import any_failure, failing_edges
-from cobaya_sectors.evidence.family import integrate_together
-from cobaya_sectors.evidence.integrate import integrate
+from cobaya_sectors.evidence.family import family_of, grouped, integrate_together
 from cobaya_sectors.evidence.peaks import Peak, climb
 from cobaya_sectors.evidence.problem import Problem
 from cobaya_sectors.evidence.target import Integrand, Result, Settings, Target
@@ -74,30 +73,52 @@ def evidences(
     problems = [problem for elements in datasets for problem in elements.values()]
     try:
         found = iter(integrate_together(problems, settings, rng))
-        return [
-            _checked(elements, {i: next(found) for i in elements}, ln_prior, settings, rng)
-            for elements in datasets
+        drafts = [
+            _Draft(own, {i: _audited(next(found), each, rng) for i, each in own.items()}, ln_prior)
+            for own in datasets
         ]
+        _settle_doubts(drafts, replace(settings, max_calls=10 * calls, fallback=True), rng)
     except InputError as error:
         return [Evidences({}, [str(error)], trusted=False)] * len(datasets)
+    return [each.normalised() for each in drafts]
 
 
-def _checked(
-    elements: Mapping[int, Problem],
-    found: Mapping[int, Result],
-    ln_prior: Array,
-    settings: Settings,
-    rng: np.random.Generator,
-) -> Evidences:
-    """Audit and normalise the evidences of one data set, and repeat the doubted ones."""
-    # As in a run, the external priors are integrated as written, and Z is normalised at the end.
-    norms = np.zeros(len(ln_prior))
-    norms[list(elements)] = [each.normalisation.log_integral for each in elements.values()]
-    results = {i: _audited(each, elements[i], rng) for i, each in found.items()}
-    trusted = _settle_doubts(results, elements, ln_prior - norms, settings, rng)
-    doubts = [result.warnings[0] for result in results.values() if result.warnings]
-    results = {i: replace(each, lnZ=each.lnZ - norms[i]) for i, each in results.items()}
-    return Evidences(results, doubts, trusted)
+class _Draft:
+    """The evidences of one data set, of which some may be in doubt."""
+
+    def __init__(
+        self, elements: Mapping[int, Problem], results: dict[int, Result], ln_prior: Array
+    ) -> None:
+        self.elements, self.results, self.trusted = elements, results, True
+        # As in a run, external priors are integrated as written, and Z is normalised at the end.
+        self._norms = {i: each.normalisation.log_integral for i, each in elements.items()}
+        self._ln_weights = {i: ln_prior[i] - norm for i, norm in self._norms.items()}
+        hints = [
+            dict(zip(elements[i].priors.names, each.peak, strict=True))
+            for i, each in results.items()
+        ]
+        # Of the doubted elements: the highest peak, and the most that ln Z could be.
+        self.peaks, self._ceilings = {}, {}
+        for i in [i for i, result in results.items() if result.warnings]:
+            if peak := highest_peak(target := elements[i].target(), hints):
+                self.peaks[i], self._ceilings[i] = peak, _ceiling(target, peak, results[i])
+            else:
+                self.trusted = False
+
+    def open_doubts(self) -> list[int]:
+        """Return the doubted elements that could matter, the heaviest first."""
+        weights, results = self._ln_weights, self.results.items()
+        sound = logsumexp(
+            [-np.inf if each.warnings else weights[i] + each.lnZ for i, each in results]
+        )
+        most = {i: weights[i] + self._ceilings[i] for i in self.peaks if self.results[i].warnings}
+        found = [i for i in most if self.trusted and most[i] > sound + _NEGLIGIBLE]
+        return sorted(found, key=lambda i: -most[i])
+
+    def normalised(self) -> Evidences:
+        doubts = [result.warnings[0] for result in self.results.values() if result.warnings]
+        results = {i: replace(r, lnZ=r.lnZ - self._norms[i]) for i, r in self.results.items()}
+        return Evidences(results, doubts, self.trusted)
 
 
 def _audited(result: Result, element: Problem, rng: np.random.Generator) -> Result:
@@ -108,30 +129,18 @@ def _audited(result: Result, element: Problem, rng: np.random.Generator) -> Resu
     return replace(result, warnings=result.warnings + failures)
 
 
-def _settle_doubts(
-    results: dict[int, Result],
-    elements: Mapping[int, Problem],
-    ln_prior: Array,
-    settings: Settings,
-    rng: np.random.Generator,
-) -> bool:
-    """Replace the doubted results that could matter. False if one of them stays in doubt."""
-    for i in [i for i, result in results.items() if result.warnings]:
-        hints = [
-            dict(zip(elements[k].priors.names, each.peak, strict=True))
-            for k, each in results.items()
-        ]
-        if (peak := highest_peak(target := elements[i].target(), hints)) is None:
-            return False
-        sound = [
-            -np.inf if each.warnings else ln_prior[k] + each.lnZ for k, each in results.items()
-        ]
-        if ln_prior[i] + _ceiling(target, peak, results[i]) > logsumexp(sound) + _NEGLIGIBLE:
-            thorough = replace(settings, max_calls=10 * settings.max_calls, fallback=True)
-            results[i] = _audited(integrate(target, thorough, rng, None, [peak]), elements[i], rng)
-            if results[i].warnings:
-                return False
-    return True
+def _settle_doubts(drafts: Sequence[_Draft], thorough: Settings, rng: np.random.Generator) -> None:
+    """Repeat the doubted evidences that could matter, one family at a time."""
+    while doubts := [(each, i) for each in drafts for i in each.open_doubts()]:
+        families = grouped(family_of(each.elements[i]) for each, i in doubts)
+        members = [doubts[k] for k in families[0]]
+        problems = [each.elements[i] for each, i in members]
+        known = [[each.peaks[i]] for each, i in members]
+        found = integrate_together(problems, thorough, rng, known)
+        for (each, i), result in zip(members, found, strict=True):
+            each.results[i] = _audited(result, each.elements[i], rng)
+            if each.results[i].warnings:
+                each.trusted = False
 
 
 def _ceiling(target: Target, peak: Peak, doubted: Result) -> float:
