@@ -253,6 +253,24 @@ def test_members_share_an_annealing_and_each_keeps_its_own_second_peak():
         assert abs(result.lnZ - truth) < 3 * result.lnZ_err
 
 
+@pytest.mark.parametrize("fallback", [True, False])
+def test_members_whose_quick_draws_fail_share_an_annealing_if_they_may(fallback, monkeypatch):
+    def doubted(path, members, *_):
+        return [(None, ["doubted"])] * len(members)
+
+    monkeypatch.setattr("cobaya_sectors.evidence.integrate._measured", doubted)
+    targets, truths = zip(*(linear(np.full(4, level)) for level in (4.5, 4.7, 4.2)), strict=True)
+    settings = replace(SETTINGS, fallback=fallback)
+    results = integrate_in_common(targets, settings, np.random.default_rng(1))
+    if not fallback:
+        assert results == [None] * 3
+        return
+    assert len({label for each in results for label in each.common_draws}) == 1
+    for result, truth in zip(results, truths, strict=True):
+        assert result.diagnostics["search"] == "annealing"
+        assert abs(result.lnZ - truth) < 4 * result.lnZ_err
+
+
 def test_members_that_pass_in_different_attempts_of_an_annealing_are_all_served(monkeypatch):
     checked, attempts = Annealing._checked, []
 
