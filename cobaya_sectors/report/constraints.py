@@ -111,6 +111,18 @@ def _element(summary: Summary, pair: Names) -> ElementResult:
     return summary.datasets[pair[0]].elements[pair[1]]
 
 
+def _cut_by_priors(summary: Summary, pair: Names) -> Iterator[str]:
+    """Name the unconstrained parameters, and those of the baseline that reach an edge.
+
+    A model's own parameter often rests on the edge at which the model is off, as a mass does.
+    """
+    results = summary.datasets[pair[0]]
+    shared = results.elements[reference_of(results)].parameters or {}
+    for name, each in (_element(summary, pair).parameters or {}).items():
+        if each.interval95.count(None) >= (1 if name in shared else 2):
+            yield name
+
+
 def _caption(summary: Summary, pairs: Sequence[Names], text: str) -> str:
     """Add the reasons not to quote some of these results."""
     doubts = {
@@ -123,9 +135,11 @@ def _caption(summary: Summary, pairs: Sequence[Names], text: str) -> str:
         names = [f"{e} on {titled(d)}" for d, e in pairs if applies(_element(summary, (d, e)))]
         if names:
             text += f" {doubt}: {in_words(names)}."
-    found = (each for pair in pairs for each in (_element(summary, pair).parameters or {}).items())
-    if free := dict.fromkeys(name for name, each in found if each.interval95 == [None, None]):
-        text += f" Some fits leave {in_words([*free])} unconstrained, so that prior matters there."
+    if cut := dict.fromkeys(name for pair in pairs for name in _cut_by_priors(summary, pair)):
+        text += (
+            f" In some fits the prior cuts off {in_words([*cut])}, so a wider one could move the "
+            "other numbers."
+        )
     datasets = dict.fromkeys(name for name, _ in pairs)
     notices = dict.fromkeys(forecast_notice(summary.datasets[d].likelihoods) for d in datasets)
     return " ".join([*filter(None, notices), text])

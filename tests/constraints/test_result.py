@@ -127,6 +127,20 @@ def test_a_catalog_without_sectors_is_a_plain_fit_with_enough_samples():
         copy.samples()
 
 
+@pytest.mark.parametrize(("end", "cut"), [(0.16, True), (0.3, False)])
+def test_a_table_says_when_a_prior_of_the_baseline_cuts_the_posterior(end, cut):
+    """The ladder's H0 of 73.6 and Ωm of 0.33 put ω_c at 0.157."""
+    catalog = {
+        "sectors": {},
+        "likelihood": {},
+        "datasets": {"ladder": "PantheonPlusSH0ES"},
+        "params": {"ombh2": 0.0223, "omch2": {"prior": {"min": 0.05, "max": end}}},
+    }
+    table = cobaya_sectors.run(catalog).table()
+    assert ("prior cuts off omch2" in " ".join(repr(table).split())) == cut
+    assert (abs(table[0]["omegam"] - 0.332) > 0.005) == cut
+
+
 def test_a_boltzmann_codes_few_draws_are_filled_up_from_its_twin():
     catalog = {"base": "compressed", "sectors": {}, "datasets": {}, "seeds": [1]}
     [exact] = cobaya_sectors.run(catalog).table()
