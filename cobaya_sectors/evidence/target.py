@@ -74,6 +74,9 @@ class Target:
 class Integrand:
     """A target in the Gaussian coordinates z, with a tally of the calls."""
 
+    # The members of a family fall due together, and the first reports for them all.
+    _last_report = -np.inf
+
     def __init__(self, target: Target) -> None:
         self.target = target
         self.dimension = len(target.priors)
@@ -87,8 +90,11 @@ class Integrand:
     def report(self, stage: str) -> None:
         """Say what the run is doing now. That is logged only when a report is due."""
         self._stage = stage
-        if (seconds := time.monotonic() - self._began) > self._next_report:
-            PROGRESS.info("%s: %s calls in %.0f s.", stage, f"{self.calls:,}", seconds)
+        now = time.monotonic()
+        if (seconds := now - self._began) > self._next_report:
+            if now - Integrand._last_report >= _FIRST_REPORT:
+                PROGRESS.info("%s: %s calls in %.0f s.", stage, f"{self.calls:,}", seconds)
+                Integrand._last_report = now
             self._next_report = seconds + min(max(seconds / 2, _FIRST_REPORT), _LONGEST_SILENCE)
 
     def __call__(self, z: Array, residuals: bool = False) -> tuple[Array, Evaluation]:

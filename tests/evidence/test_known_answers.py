@@ -1,5 +1,7 @@
 """Evidences in closed form, through Cobaya."""
 
+from types import SimpleNamespace
+
 import cobaya
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from scipy import stats
 
 from cobaya_sectors.evidence.execute import run_evidence
 from cobaya_sectors.evidence.integrate import integrate
-from cobaya_sectors.evidence.target import Settings
+from cobaya_sectors.evidence.target import Integrand, Settings
 
 
 def model_of(toy):
@@ -70,6 +72,19 @@ def test_a_long_run_reports_its_progress(monkeypatch, caplog):
     with caplog.at_level("INFO", logger="cobaya_sectors.progress"):
         integrate(TOYS["two peaks"].target(), Settings(), np.random.default_rng(0))
     assert "searching for peaks" in caplog.text
+
+
+def test_one_member_of_a_family_reports_for_all(monkeypatch, caplog):
+    clock = SimpleNamespace(monotonic=lambda: 0.0)
+    monkeypatch.setattr("cobaya_sectors.evidence.target.time", clock)
+    monkeypatch.setattr(Integrand, "_last_report", -np.inf)
+    members = [Integrand(TOYS["two peaks"].target()) for _ in range(3)]
+    with caplog.at_level("INFO", logger="cobaya_sectors.progress"):
+        for seconds in (1, 6, 7, 12):
+            clock.monotonic = lambda seconds=seconds: seconds
+            for each in members:
+                each.report("sampling")
+    assert caplog.messages == [f"sampling: 0 calls in {seconds} s." for seconds in (6, 12)]
 
 
 def test_too_few_calls_for_the_precision_is_a_warning():
