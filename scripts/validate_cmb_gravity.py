@@ -4,6 +4,9 @@ ISiTGR is built on an older CAMB, so what is compared is its change from its own
 relativity. That change is added to the builtin spectra without μ and Σ, and both sets go through
 the released likelihoods. Growth rates are compared likewise. Each source's part is what ln L gains
 when that part alone is ours. A draw takes 10 s for Planck, 30 s for ACT, and 2 min if curved.
+
+With curvature, its modified equations miss general relativity at ℓ < 10 even where μ = Σ = 1. The
+change is then taken from those equations at that point.
 """
 
 import argparse
@@ -71,6 +74,8 @@ def run_isitgr(
     point: dict[str, float], lmax: int, relativity: bool, growth: GrowthRate | None, boost: float
 ) -> tuple[Array, Array]:
     """Return TT, TE, EE and the potential's spectrum, which are zero past `lmax`, and any fσ."""
+    if relativity and "omk" in point:
+        point, relativity = point | {"mu0": 0.0, "sigma0": 0.0}, False
     given: dict[str, Any] = {name: point[name] for name in _PLAIN if name in point}
     given |= {"As": 1e-10 * np.exp(point["logA"]), "Sigma0": point.get("sigma0", 0.0)}
     given |= {"num_massive_neutrinos": 3} if "mnu" in point else {}

@@ -16,7 +16,7 @@ import spectral_siren_tools as plain
 from build_spectral_siren_summary import found_injections, read_events
 from cobaya_sectors.likelihoods import SpectralSirens
 from scipy.interpolate import CubicSpline
-from scipy.special import logsumexp, ndtri
+from scipy.special import logsumexp, ndtri, softmax
 from scipy.stats import kstest
 
 from cobaya_sectors.arrays import Array
@@ -79,7 +79,7 @@ def joint_evidence(
     data = mergers.events, mergers.injections
     exact = [plain.plain_log_likelihood(*data, curves[k // 4096], points[k]) for k in rows]
     ratios = exact - guides[rows]
-    scatter = np.var(np.exp(ratios - ratios.mean())) / len(rows)
+    scatter = np.var(softmax(ratios)) * len(rows)
     value = logsumexp(logs) - np.log(len(logs)) + logsumexp(ratios) - np.log(len(rows))
     return value, np.sqrt(weights @ weights + scatter)
 

@@ -12,9 +12,10 @@ from cobaya.model import Model, as_requirement_list
 
 from cobaya_sectors.blocks.block import Block
 from cobaya_sectors.errors import InputError
-from cobaya_sectors.physics.cmb.emulator import SPECTRA
+from cobaya_sectors.physics.cmb.emulator import SPECTRA, ComponentSums
 from cobaya_sectors.physics.effects import GEOMETRIC, NO_EFFECT, PREDICTED, Effect
 from cobaya_sectors.physics.engines import EngineChange
+from cobaya_sectors.physics.predictions import Observable
 from cobaya_sectors.physics.sectors import (
     BAO_ANOMALIES,
     CMB_ANOMALIES,
@@ -98,8 +99,12 @@ def require_compatible(
         if model.effects != engine.has_learned(model):
             _require_engine(model, engine)
     if engine.name == ISITGR and modifies_gravity(models):
+        allowed = ISITGR_BESIDE_GRAVITY
+        if any(map(_reads_temperature, likelihoods.values())):
+            # At μ = Σ = 1 and Ω_k = 0.002, its quadrupole is 8% above general relativity's.
+            allowed &= ~Effect.CURVATURE
         for model in models:
-            if refused := model.effects & ~ISITGR_BESIDE_GRAVITY:
+            if refused := model.effects & ~allowed:
                 raise InputError(
                     f"engine: isitgr cannot run the model {model.name} with pert on, as its "
                     f"modified growth does not tend to general relativity's under {refused.words}."
@@ -122,10 +127,19 @@ def require_compatible(
                         )
 
 
-def _follows_learned(likelihood: Any) -> bool:
+def _observables(likelihood: Any) -> Sequence[Observable]:
     block = getattr(likelihood, "block", None) if isinstance(likelihood, HoldsBlock) else None
-    asked = block.needs.observables if block else ()
-    return all(each.follows_learned for each in asked if each.perturbed)
+    return block.needs.observables if block else ()
+
+
+def _follows_learned(likelihood: Any) -> bool:
+    return all(each.follows_learned for each in _observables(likelihood) if each.perturbed)
+
+
+def _reads_temperature(likelihood: Any) -> bool:
+    if isinstance(likelihood, HoldsBlock):
+        return any(isinstance(each, ComponentSums) for each in _observables(likelihood))
+    return "tt" in spectra_asked(likelihood)
 
 
 def require_sigma8(models: Sequence[SectorModel], engine: Engine) -> None:

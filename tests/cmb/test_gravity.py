@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from inputs import SECTORS, log_likelihoods, model_of
 
+from cobaya_sectors.errors import InputError
 from cobaya_sectors.evidence.execute import run_evidence
 from cobaya_sectors.evidence.learned import RIM
 from cobaya_sectors.learning.changes import Comparison, projection
@@ -81,6 +82,16 @@ def test_ln_l_changes_as_on_isitgr(cmb_packages):
     ]
     assert changes[1][0] > 2
     assert changes[0] == pytest.approx(changes[1], abs=0.2)
+
+
+@pytest.mark.parametrize("spectra", ["Planck2018", "planck_2018_highl_plik.TTTEEE_lite_native"])
+def test_isitgr_is_refused_on_the_spectra_of_a_curved_universe(spectra, cmb_packages):
+    pytest.importorskip("isitgr")
+    curved = CHANGED | {"A_E": 1, "omk": 0.002}
+    options = {"models": ["mu_sigma", "curvature"], "packages_path": cmb_packages}
+    assert np.isfinite(ln_l({spectra: None}, curved, **options)).all()
+    with pytest.raises(InputError, match="cannot run the model curvature with pert on"):
+        ln_l({spectra: None}, curved, engine={"camb": {"module": "isitgr"}}, **options)
 
 
 def test_steps_change_large_scales_as_in_isitgr():
