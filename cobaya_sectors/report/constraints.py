@@ -91,9 +91,12 @@ def _symbol(name: str, among: Iterable[str]) -> Parameter:
     return Parameter("w0" if name == "w" and "wa" in among else name)
 
 
-def _figures(summary: Summary, dataset: str, element: str) -> dict[str, float | None]:
-    results = summary.datasets[dataset]
-    fit, base = (results.elements[e].fit or FitResult() for e in (element, reference_of(results)))
+def _references(summary: Summary) -> dict[str, ElementResult]:
+    return {name: each.elements[reference_of(each)] for name, each in summary.datasets.items()}
+
+
+def _figures(element: ElementResult, reference: ElementResult) -> dict[str, float | None]:
+    fit, base = (each.fit or FitResult() for each in (element, reference))
     found = {key: fit.get(key) for key in _FIGURES}
     found["chi2"] = sum(fit.chi2.values()) if fit.chi2 else None
     for key in ("AIC", "DIC"):
@@ -111,16 +114,17 @@ def _element(summary: Summary, pair: Names) -> ElementResult:
     return summary.datasets[pair[0]].elements[pair[1]]
 
 
-def _cut_by_priors(summary: Summary, pair: Names) -> Iterator[str]:
+def _cut_by_priors(summary: Summary, pairs: Iterable[Names]) -> Iterator[str]:
     """Name the unconstrained parameters, and those of the baseline that reach an edge.
 
     A model's own parameter often rests on the edge at which the model is off, as a mass does.
     """
-    results = summary.datasets[pair[0]]
-    shared = results.elements[reference_of(results)].parameters or {}
-    for name, each in (_element(summary, pair).parameters or {}).items():
-        if each.interval95.count(None) >= (1 if name in shared else 2):
-            yield name
+    references = _references(summary)
+    for pair in pairs:
+        shared = references[pair[0]].parameters or {}
+        for name, each in (_element(summary, pair).parameters or {}).items():
+            if each.interval95.count(None) >= (1 if name in shared else 2):
+                yield name
 
 
 def _caption(summary: Summary, pairs: Sequence[Names], text: str) -> str:
@@ -135,7 +139,7 @@ def _caption(summary: Summary, pairs: Sequence[Names], text: str) -> str:
         names = [f"{e} on {titled(d)}" for d, e in pairs if applies(_element(summary, (d, e)))]
         if names:
             text += f" {doubt}: {in_words(names)}."
-    if cut := dict.fromkeys(name for pair in pairs for name in _cut_by_priors(summary, pair)):
+    if cut := dict.fromkeys(_cut_by_priors(summary, pairs)):
         text += (
             f" In some fits the prior cuts off {in_words([*cut])}, so a wider one could move the "
             "other numbers."
@@ -171,7 +175,7 @@ def of_element(summary: Summary, element: str, datasets: Sequence[str], level: i
 def comparison(summary: Summary, pairs: Sequence[Names], level: int = 68) -> Table:
     """Lay the elements out as DESI's papers do, each with a row for each data set."""
     found = [_element(summary, pair).parameters or {} for pair in pairs]
-    references = (each.elements[reference_of(each)] for each in summary.datasets.values())
+    references = _references(summary).values()
     usual = {*_COMPARED, "rdrag", *(name for each in references for name in each.parameters or ())}
     own = list(dict.fromkeys(name for each in found for name in each if name not in usual))
     names = [*_COMPARED[:2], *own] if 0 < len(own) <= _MOST_OWN else _COMPARED
@@ -193,26 +197,24 @@ def comparison(summary: Summary, pairs: Sequence[Names], level: int = 68) -> Tab
 
 
 def fits(summary: Summary, pairs: Sequence[Names]) -> Table:
-    rows: list[list[Cell]] = [
-        [
-            element,
-            dataset,
-            *(_figure(*each) for each in _figures(summary, dataset, element).items()),
-        ]
-        for dataset, element in pairs
-    ]
+    references = _references(summary)
+    rows: list[list[Cell]] = []
+    for dataset, element in pairs:
+        figures = _figures(_element(summary, (dataset, element)), references[dataset])
+        rows.append([element, dataset, *(_figure(*each) for each in figures.items())])
     columns = [ELEMENT, DATASET, *(Column(key, Prose(title)) for key, title in _FIGURES.items())]
     return Table("fits", _caption(summary, pairs, _FITS), columns, rows, keys=2)
 
 
 def records(summary: Summary, pairs: Iterable[Names]) -> Iterator[dict[str, Any]]:
     """Yield every number of each element on each data set, under flat keys."""
+    references = _references(summary)
     for dataset, name in pairs:
         element = _element(summary, (dataset, name))
         fit = element.fit or FitResult()
         row: dict[str, Any] = {"element": name, "dataset": dataset}
         row |= {key: getattr(element, key) for key in ("status", "lnZ", "lnZ_err", "p", "ess")}
-        row |= _figures(summary, dataset, name) | {"AIC": fit.AIC, "DIC": fit.DIC}
+        row |= _figures(element, references[dataset]) | {"AIC": fit.AIC, "DIC": fit.DIC}
         row |= {f"chi2_{label}": chi2 for label, chi2 in (fit.chi2 or {}).items()}
         for parameter, found in (element.parameters or {}).items():
             values = (found.mean, found.std, *found.interval68, *found.interval95)
