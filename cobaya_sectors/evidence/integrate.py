@@ -122,8 +122,8 @@ def integrate_in_common(
         if anneal and len(members) > 1:
             variation = np.max([variations[each] for each in members], axis=0)
             refitted = refitted_parameters(members[0], peaks[members[0]][0], variation, rng)
-            found = [peaks[each] for each in members]
-            found, measured = _annealed(members, found, refitted, False, settings, rng)
+            so_far = [peaks[each] for each in members]
+            found, measured = _annealed(members, so_far, refitted, False, settings, rng)
             peaks.update(zip(members, found, strict=True))
             keep(_ANNEALING, members, measured)
     return [results.get(each) for each in integrands]

@@ -104,15 +104,18 @@ class _Draft:
                 self.peaks[i], self._ceilings[i] = peak, _ceiling(target, peak, results[i])
             else:
                 self.trusted = False
+                break
 
     def open_doubts(self) -> list[int]:
         """Return the doubted elements that could matter, the heaviest first."""
+        if not self.trusted:
+            return []
         weights, results = self._ln_weights, self.results.items()
         sound = logsumexp(
             [-np.inf if each.warnings else weights[i] + each.lnZ for i, each in results]
         )
         most = {i: weights[i] + self._ceilings[i] for i in self.peaks if self.results[i].warnings}
-        found = [i for i in most if self.trusted and most[i] > sound + _NEGLIGIBLE]
+        found = [i for i in most if most[i] > sound + _NEGLIGIBLE]
         return sorted(found, key=lambda i: -most[i])
 
     def normalised(self) -> Evidences:
